@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.25)
+project(unisono VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Collectives for CPU and CUDA buffers")
+
+include(CheckLanguage)
+check_language(CUDA)
+if(CMAKE_CUDA_COMPILER)
+  set(cuda_found ON)
+endif()
+
+option(UNISONO_CUDA "Build the CUDA kernels and runtime" ${cuda_found})
+option(UNISONO_TESTS "Build the tests, examples and benchmarks" OFF)
+option(UNISONO_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/compile_options.cmake)
+include(cmake/dependencies.cmake)
+
+add_subdirectory(src)
+
+if(UNISONO_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,6 @@
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(hwy REQUIRED)
+if(UNISONO_CUDA)
+  find_package(CUDAToolkit REQUIRED)
+endif()

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "unisono/allocation.hpp"
+#include "unisono/calls.hpp"
+#include "unisono/export.hpp"
+#include "unisono/settings.hpp"
+#include "unisono/store.hpp"
+#include "unisono/unique_id.hpp"
+#include "unisono/work.hpp"
+
+namespace unisono {
+
+namespace core {
+class Rank;
+}
+
+class Communicator;
+
+/// A communicator's calls in a form that returns a Work at once, without waiting for any peer.
+class UNISONO_API AsyncCalls : public Calls<AsyncCalls> {
+ public:
+  explicit AsyncCalls(Communicator& communicator) : communicator_(&communicator) {}
+  Work submit(const Call& call);
+
+ private:
+  Communicator* communicator_;
+};
+
+/// A communicator's calls in a form that returns only when the GPU has finished them.
+class UNISONO_API BlockingCalls : public Calls<BlockingCalls> {
+ public:
+  explicit BlockingCalls(Communicator& communicator) : communicator_(&communicator) {}
+  int submit(const Call& call);
+
+ private:
+  Communicator* communicator_;
+};
+
+/// One rank's end of a set of ranks. A call on host buffers returns with the result; one on GPU
+/// buffers returns once the peers have called and the work is queued on the stream.
+///
+/// Any thread may call it. Collectives run in the order in which they were issued.
+class UNISONO_API Communicator : public Calls<Communicator> {
+ public:
+  /// Joins the job that `unisono run`, torchrun, mpirun or srun started; else is the only rank.
+  static Communicator from_env(const Settings& settings = Settings::from_env());
+  /// Joins the processes or threads that hold the same id.
+  static Communicator from_unique_id(const UniqueId& id, int rank, int size,
+                                     const Settings& settings = Settings::from_env());
+  /// Joins the processes or threads that use the same store; it is not used afterwards.
+  static Communicator from_store(Store& store, int rank, int size,
+                                 const Settings& settings = Settings::from_env());
+  /// All `size` ranks at once, for the threads of this process or for one thread's groups.
+  static std::vector<Communicator> in_process(int size,
+                                              const Settings& settings = Settings::from_env());
+
+  Communicator(Communicator&& other) noexcept;
+  Communicator& operator=(Communicator&& other) noexcept;
+  /// Closes; or aborts, if an exception is in flight and calls are unfinished.
+  ~Communicator();
+
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int size() const { return size_; }
+
+  /// Runs a call. Returns the sender of a receive, else -1.
+  int submit(const Call& call);
+  AsyncCalls async() { return AsyncCalls(*this); }
+  BlockingCalls blocking() { return BlockingCalls(*this); }
+
+  /// Stands in for a collective whose arguments the caller found bad: the peers' call fails with
+  /// `reason`, where it would wait, and this one throws it as an InvalidArgument.
+  [[noreturn]] void reject(std::string_view reason);
+
+  /// Memory that the ranks of this communicator and of its subgroups map. Not a collective.
+  template <class T>
+  [[nodiscard]] Allocation<T> allocate(std::size_t count, Device device = Device::cpu()) {
+    static_assert(std::is_trivially_copyable_v<T>);
+    return {allocate_bytes(count, sizeof(T), device), count, device};
+  }
+
+  /// A collective: ranks of one colour form a communicator, ordered by key and then by rank. A
+  /// negative colour gives nothing.
+  [[nodiscard]] std::optional<Communicator> split(int color, int key = 0);
+  /// The communicator of `ranks`, in that order. Only they call, all with the same list.
+  [[nodiscard]] Communicator subgroup(std::span<const int> ranks);
+
+  /// Waits until all collectives issued so far have finished, on the GPU too. Throws if the
+  /// communicator has failed.
+  void synchronize();
+
+  [[nodiscard]] std::chrono::milliseconds timeout() const;
+  void set_timeout(std::chrono::milliseconds timeout);
+
+  /// Fails every unfinished and later call, on all ranks.
+  void abort(std::string_view reason = {});
+  /// Finishes this rank's collectives and sends, cancels its unmatched receives, and leaves.
+  void close();
+
+ private:
+  friend class AsyncCalls;
+  friend class BlockingCalls;
+  friend class Group;
+
+  explicit Communicator(std::shared_ptr<core::Rank> state);
+  std::shared_ptr<void> allocate_bytes(std::size_t count, std::size_t element_size, Device device);
+  [[nodiscard]] const std::shared_ptr<core::Rank>& state() const;
+
+  std::shared_ptr<core::Rank> state_;
+  int rank_ = 0;
+  int size_ = 0;
+};
+
+}  // namespace unisono

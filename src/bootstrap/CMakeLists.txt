@@ -1,0 +1,1 @@
+target_sources(unisono_internal PRIVATE system_error.cpp)

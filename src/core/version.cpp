@@ -1,0 +1,7 @@
+#include "unisono/version.hpp"
+
+namespace unisono {
+
+std::string_view version() { return UNISONO_VERSION; }
+
+}  // namespace unisono
