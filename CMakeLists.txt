@@ -9,6 +9,7 @@ if(CMAKE_CUDA_COMPILER)
 endif()
 
 option(UNISONO_CUDA "Build the CUDA kernels and runtime" ${cuda_found})
+option(UNISONO_PYTHON "Build the Python package" OFF)
 option(UNISONO_TESTS "Build the tests, examples and benchmarks" OFF)
 option(UNISONO_WERROR "Treat warnings as errors" OFF)
 
@@ -16,6 +17,10 @@ include(cmake/compile_options.cmake)
 include(cmake/dependencies.cmake)
 
 add_subdirectory(src)
+
+if(UNISONO_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(UNISONO_TESTS)
   enable_testing()
