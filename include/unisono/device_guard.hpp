@@ -16,7 +16,7 @@ class UNISONO_API DeviceGuard {
   /// if there is none at all.
   explicit DeviceGuard(Device device) { set(device); }
   DeviceGuard(DeviceGuard&& other) noexcept
-      : previous_(other.previous_), process_(std::exchange(other.process_, 0)) {}
+      : previous_(other.previous_), generation_(std::exchange(other.generation_, 0)) {}
   /// If both guards are active, the other's device stays current, and this one's way back is kept.
   DeviceGuard& operator=(DeviceGuard&& other) noexcept;
   ~DeviceGuard();
@@ -26,7 +26,7 @@ class UNISONO_API DeviceGuard {
 
  private:
   void* previous_ = nullptr;
-  int process_ = 0;  // The process that has to restore, or 0.
+  int generation_ = 0;  // Of the process that has to restore, or 0; a fork changes it.
 };
 
 }  // namespace unisono

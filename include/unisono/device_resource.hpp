@@ -21,7 +21,7 @@ class UNISONO_API DeviceRelease {
  private:
   Function release_ = nullptr;
   Device device_;
-  int process_ = 0;
+  int generation_ = 0;
 };
 
 /// What Stream, Event and DeviceMemory own.

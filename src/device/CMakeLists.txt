@@ -1,0 +1,14 @@
+target_sources(unisono_internal PRIVATE
+  device.cpp device_guard.cpp device_memory.cpp device_resource.cpp event.cpp fork_generation.cpp
+  runtime.cpp stream.cpp)
+
+if(UNISONO_CUDA)
+  target_sources(unisono_internal PRIVATE cuda_driver.cpp cuda_runtime.cpp loaded_driver.cpp)
+  target_link_libraries(unisono_internal PRIVATE CUDA::cudart_static ${CMAKE_DL_LIBS})
+  file(GLOB step_kernels CONFIGURE_DEPENDS ../reduce/*.cu)
+  if(NOT step_kernels)
+    target_sources(unisono_internal PRIVATE no_step_kernels.cpp)
+  endif()
+else()
+  target_sources(unisono_internal PRIVATE no_cuda_runtime.cpp)
+endif()
