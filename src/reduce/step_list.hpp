@@ -10,6 +10,7 @@
 namespace unisono::reduce {
 
 /// In each kind a destination may equal a source: an element is read before it is overwritten.
+/// In a scan, destination i may not equal a source after i.
 enum class StepKind : std::uint8_t {
   copy,            ///< Every destination gets the one source.
   swap,            ///< Two sources, two destinations: destination i gets source i.
