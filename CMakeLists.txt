@@ -24,5 +24,6 @@ endif()
 
 if(UNISONO_TESTS)
   enable_testing()
+  add_subdirectory(bench)
   add_subdirectory(tests)
 endif()
