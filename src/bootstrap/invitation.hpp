@@ -1,6 +1,8 @@
 #pragma once
 
+#include <functional>
 #include <string>
+#include <string_view>
 
 #include "unisono/settings.hpp"
 #include "unisono/store.hpp"
@@ -13,11 +15,17 @@ struct Invitation {
   std::string job;  ///< The same on all ranks of a communicator, and on no others of this host.
   int rank = 0;
   int size = 1;
+  /// Rank 0 calls it while it waits. It throws if a peer has said elsewhere that it cannot come.
+  std::function<void()> check_refusals{};
 };
 
 /// From the launcher's variables. The nth call of each process names the same communicator.
 Invitation invitation_from_env();
 Invitation invitation_from_id(const UniqueId& id, int rank, int size);
+/// The store must live until the ranks have met.
 Invitation invitation_from_store(Store& store, int rank, int size, const Settings& settings);
+
+/// Throws the InvalidArgument for a job that spans hosts, as `evidence` shows.
+[[noreturn]] void refuse_several_hosts(std::string_view evidence);
 
 }  // namespace unisono::bootstrap

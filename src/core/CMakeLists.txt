@@ -1,1 +1,1 @@
-target_sources(unisono_internal PRIVATE names.cpp)
+target_sources(unisono_internal PRIVATE names.cpp settings.cpp)

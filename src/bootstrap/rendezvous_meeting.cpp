@@ -1,0 +1,147 @@
+#include "bootstrap/rendezvous_meeting.hpp"
+
+#include <fmt/core.h>
+
+#include <exception>
+
+namespace unisono::bootstrap {
+namespace {
+
+using namespace std::chrono_literals;
+using Kind = Message::Kind;
+
+/// How long a meeting whose ranks disagree stays open, so that those on their way hear why.
+constexpr std::chrono::milliseconds time_for_latecomers = 2s;
+
+/// Beyond this, the caller that has been silent for longest is dropped.
+constexpr std::size_t max_guests = std::size_t{2} * max_ranks;
+
+}  // namespace
+
+Meeting::Meeting(const Invitation& invitation, Listener listener, Wait& wait, int memory)
+    : invitation_(invitation),
+      wait_(wait),
+      memory_(memory),
+      listener_(std::move(listener)),
+      largest_size_(invitation.size) {}
+
+void Meeting::hold() {
+  try {
+    Doorbell::ring_all(invitation_.job, invitation_.size);
+    while (!is_over()) attend();
+  } catch (const std::exception& error) {
+    dismiss(Message::failure(Kind::peer_failed, 0,
+                             fmt::format("rank 0 failed while joining: {}", error.what())));
+    throw;
+  }
+  if (adopted_ < invitation_.size) time_out(fmt::format("{}", wait_.timeout_seconds()));
+  dismiss(failure_.value_or(Message{.kind = Kind::complete}));
+  if (failure_) failure_->raise();
+}
+
+bool Meeting::is_over() const {
+  return wait_.is_over() || (failure_ ? arrived_ >= largest_size_ : adopted_ == invitation_.size);
+}
+
+void Meeting::attend() {
+  std::vector<pollfd> events;
+  events.reserve(guests_.size() + 1);
+  for (const auto& guest : guests_) events.push_back({guest.connection.descriptor(), POLLIN, 0});
+  events.push_back({listener_->descriptor(), POLLIN, 0});
+  wait_.pause(events);
+
+  for (std::size_t index = 0; index < guests_.size(); ++index) {
+    if (events[index].revents != 0) hear(guests_[index]);
+  }
+  std::erase_if(guests_, [](const Guest& guest) { return guest.connection.has_ended(); });
+
+  if (events.back().revents != 0) {
+    if (auto connection = listener_->accept()) guests_.push_back({std::move(*connection)});
+  }
+  if (guests_.size() > max_guests) {
+    guests_.erase(std::ranges::min_element(
+        guests_, {}, [](const Guest& guest) { return guest.rank.has_value(); }));
+  }
+  if (wait_.check_interrupt() && invitation_.check_refusals) invitation_.check_refusals();
+}
+
+void Meeting::hear(Guest& guest) {
+  const auto message = guest.connection.receive();
+  if (!guest.rank) {
+    if (message && message->kind == Kind::hello) admit(guest, *message);
+  } else if (guest.connection.has_ended()) {
+    fail(Message::failure(Kind::peer_failed, *guest.rank,
+                          fmt::format("rank {} died or left while joining", *guest.rank)));
+  } else if (!message) {
+    return;
+  } else if (message->kind == Kind::adopted) {
+    if (!std::exchange(guest.has_adopted, true)) ++adopted_;
+  } else if (message->kind == Kind::timed_out) {
+    time_out(message->text.data());
+  } else {
+    fail(*message);
+  }
+}
+
+void Meeting::admit(Guest& guest, const Message& hello) {
+  const int rank = hello.rank;
+  if (hello.protocol != protocol_version) {
+    disagree(rank, fmt::format("ranks run different versions of unisono: rank 0 has protocol "
+                               "version {}, rank {} has {}",
+                               protocol_version, rank, hello.protocol));
+  } else if (rank < 0 || rank >= hello.size) {
+    return;  // No rank says that.
+  } else if (hello.size != invitation_.size) {
+    disagree(rank, fmt::format("ranks disagree on the size: rank 0 says {}, rank {} says {}",
+                               invitation_.size, rank, hello.size));
+  } else if (rank == 0 || std::ranges::count(guests_, std::optional(rank), &Guest::rank) > 0) {
+    disagree(rank, fmt::format("rank {} was claimed twice: give each process or thread a rank of "
+                               "its own, and each job its own id or MASTER_PORT",
+                               rank));
+  }
+  guest.rank = rank;
+  ++arrived_;
+  largest_size_ = std::max(largest_size_, hello.size);
+  if (!failure_) guest.connection.send({.kind = Kind::memory}, memory_);
+}
+
+void Meeting::fail(const Message& failure) {
+  if (!failure_) failure_ = failure;
+  wait_.end_in(0ms);
+}
+
+void Meeting::disagree(int rank, std::string_view cause) {
+  if (failure_) return;
+  failure_ = Message::failure(Kind::mismatch, rank, cause);
+  wait_.end_in(std::min(wait_.left(), time_for_latecomers));
+}
+
+void Meeting::time_out(std::string_view seconds) {
+  std::vector<int> missing;
+  for (int rank = 1; rank < invitation_.size; ++rank) {
+    const auto has_joined = [&](const Guest& guest) {
+      return guest.rank == rank && guest.has_adopted;
+    };
+    if (std::ranges::none_of(guests_, has_joined)) missing.push_back(rank);
+  }
+  if (missing.empty()) return;
+
+  constexpr std::size_t most_named = 32;
+  std::string names;
+  for (std::size_t index = 0; index < std::min(missing.size(), most_named); ++index) {
+    names += fmt::format("{}rank {}", index > 0 ? ", " : "", missing[index]);
+  }
+  if (missing.size() > most_named)
+    names += fmt::format(" and {} more", missing.size() - most_named);
+  fail(Message::failure(Kind::timed_out, missing.size() == 1 ? missing.front() : -1,
+                        fmt::format("{} did not join within {} s", names, seconds)));
+}
+
+void Meeting::dismiss(const Message& outcome) {
+  listener_.reset();  // First, as a rank that has its answer may at once use the name again.
+  for (const auto& guest : guests_) {
+    if (guest.rank || outcome.kind != Kind::complete) guest.connection.send(outcome);
+  }
+}
+
+}  // namespace unisono::bootstrap
