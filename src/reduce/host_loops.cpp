@@ -9,11 +9,8 @@
 
 #include "reduce/float_environment.hpp"
 #include "reduce/rule.hpp"
+#include "reduce/simd_targets.hpp"
 
-// Other targets would add compile time and no speed. NEON without AES, where Highway has it, is the
-// bit after NEON.
-#define HWY_DISABLED_TARGETS \
-  (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | (HWY_NEON << 1) | HWY_EMU128 | HWY_SCALAR))
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "reduce/host_loops.cpp"
 #include <hwy/cache_control.h>
