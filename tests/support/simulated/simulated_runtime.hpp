@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "device/runtime.hpp"
+#include "support/simulated/machine.hpp"
+
+namespace unisono::testing::simulated {
+
+/// Like the real one, it never picks a device for a thread that has none: such calls fail.
+std::unique_ptr<device::Runtime> simulated_runtime(Machine& machine);
+
+}  // namespace unisono::testing::simulated
