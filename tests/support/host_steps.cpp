@@ -1,5 +1,6 @@
 #include "support/host_steps.hpp"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <stdexcept>
@@ -30,7 +31,7 @@ reduce::ScaleBits bits_of(const reduce::Scale& scale, DataType type) {
   }
   // Integers wrap, so their sign needs no extending.
   reduce::ScaleBits bits = 0;
-  std::memcpy(&bits, scale.address, size_of(type));
+  std::memcpy(&bits, scale.address, std::min(size_of(type), sizeof bits));
   if (!is_small_float(type)) return bits;
   return std::bit_cast<reduce::ScaleBits>(decode_small_float(type, static_cast<unsigned>(bits)));
 }
