@@ -350,12 +350,14 @@ TEST_P(RuntimeContract, ReleasingMemorySpoilsNoCapture) {
   });
 }
 
+std::string name_of_kind(const ::testing::TestParamInfo<Kind>& test) {
+  constexpr std::array names{"one_queue", "independent_streams", "real"};
+  return names.at(test.index);
+}
+
 INSTANTIATE_TEST_SUITE_P(Gpu, RuntimeContract,
                          ::testing::Values(Kind::one_queue, Kind::independent_streams, Kind::real),
-                         [](const auto& test) {
-                           constexpr std::array names{"one_queue", "independent_streams", "real"};
-                           return names.at(test.index);
-                         });
+                         name_of_kind);
 
 }  // namespace
 }  // namespace unisono::testing
