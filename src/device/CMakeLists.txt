@@ -12,3 +12,6 @@ if(UNISONO_CUDA)
 else()
   target_sources(unisono_internal PRIVATE no_cuda_runtime.cpp)
 endif()
+
+add_subdirectory(random)
+add_subdirectory(resources)

@@ -1,0 +1,13 @@
+target_sources(unisono_internal PRIVATE
+  cursor.cpp distributions.cpp generator.cpp generator_state.cpp gpu_kernels.cpp gpu_state.cpp
+  host_fill.cpp)
+
+if(UNISONO_CUDA)
+  target_sources(unisono_internal PRIVATE cuda_kernels.cu)
+else()
+  target_sources(unisono_internal PRIVATE no_cuda_kernels.cpp)
+endif()
+
+# The compiler vectorises the distributions only with these. None of them changes a result.
+set_source_files_properties(host_fill.cpp TARGET_DIRECTORY unisono_internal PROPERTIES
+  COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")

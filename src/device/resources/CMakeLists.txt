@@ -1,0 +1,1 @@
+target_sources(unisono_internal PRIVATE resource_manager.cpp temp_space.cpp)
