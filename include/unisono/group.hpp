@@ -26,10 +26,9 @@ class UNISONO_API Group {
     Communicator* communicator_;
   };
 
-  Group();
-  Group(Group&& other) noexcept;
-  Group& operator=(Group&& other) noexcept;
-  ~Group();
+  Group() = default;
+  Group(Group&&) noexcept = default;
+  Group& operator=(Group&&) noexcept = default;
 
   Adder on(Communicator& communicator) { return {*this, communicator}; }
 
@@ -39,8 +38,7 @@ class UNISONO_API Group {
   Work start();
 
  private:
-  struct Members;
-  std::unique_ptr<Members> members_;
+  std::shared_ptr<core::Request> request_;
 };
 
 }  // namespace unisono

@@ -41,8 +41,8 @@ struct Reduction {
     double real_scale = 1;
     std::int64_t integer_scale;
     const void* gpu_scale;
-    Function function;
   };
+  Function function = nullptr;
   const void* context = nullptr;
 
   constexpr Reduction() = default;

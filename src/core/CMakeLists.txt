@@ -1,1 +1,4 @@
-target_sources(unisono_internal PRIVATE names.cpp settings.cpp)
+target_sources(unisono_internal PRIVATE
+  agreement.cpp check_buffer.cpp check_call.cpp communicator.cpp driver.cpp group.cpp handover.cpp
+  mailbox.cpp mailbox_receive.cpp mailbox_send.cpp names.cpp operation.cpp progress.cpp rank.cpp
+  request.cpp sequencer.cpp settings.cpp signature.cpp subgroup.cpp work.cpp)

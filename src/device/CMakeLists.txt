@@ -1,5 +1,5 @@
 target_sources(unisono_internal PRIVATE
-  device.cpp device_guard.cpp device_memory.cpp device_resource.cpp event.cpp fork_generation.cpp
+  device.cpp device_guard.cpp device_memory.cpp device_resource.cpp event.cpp
   runtime.cpp stream.cpp)
 
 if(UNISONO_CUDA)

@@ -1,0 +1,7 @@
+target_sources(unisono_internal PRIVATE
+  shm/engine.cpp shm/folder.cpp shm/own_memory.cpp shm/pipeline.cpp)
+
+# These reach CUDA only through device::Runtime, so they are the same in a build without it.
+target_sources(unisono_internal PRIVATE
+  cuda/chain.cpp cuda/engine.cpp cuda/flags.cpp cuda/link.cpp cuda/mappings.cpp cuda/registry.cpp
+  cuda/rounds.cpp cuda/steps.cpp cuda/transfer.cpp cuda/watchdog.cpp)

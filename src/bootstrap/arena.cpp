@@ -1,0 +1,168 @@
+#include "bootstrap/arena.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+
+#include <array>
+#include <bit>
+
+#include "bootstrap/system_error.hpp"
+#include "unisono/error.hpp"
+
+namespace unisono::bootstrap {
+namespace {
+
+using CoreMask = std::array<std::uint64_t, 64>;
+
+/// Each process locks one byte. The kernel drops such a lock when the process ends, a forked child
+/// does not inherit it, and it means the same in every pid namespace.
+flock life_lock(std::uint32_t process) {
+  flock lock{};
+  lock.l_type = F_WRLCK;
+  lock.l_whence = SEEK_SET;
+  lock.l_start = process;
+  lock.l_len = 1;
+  return lock;
+}
+
+std::uint64_t machine_memory() {
+  struct sysinfo machine {};
+  sysinfo(&machine);
+  return std::uint64_t{machine.totalram + machine.totalswap} * machine.mem_unit;
+}
+
+}  // namespace
+
+struct Arena::Header {
+  std::atomic<std::uint64_t> reserved;
+  std::atomic<std::uint32_t> processes;
+  std::atomic<int> ranks;
+  std::array<std::atomic<std::uint64_t>, std::tuple_size_v<CoreMask>> cores;
+};
+
+Arena::Arena(FileDescriptor file) : file_(std::move(file)) {
+  grow_to(first_offset);
+  header_ = map({0, page_bytes});
+  process_ = ++header().processes;
+  flock lock = life_lock(process_);
+  if (fcntl(descriptor(), F_SETLK, &lock) != 0) throw_system_error("lock shared memory");
+}
+
+std::shared_ptr<Arena> Arena::create() {
+  FileDescriptor file(memfd_create("unisono", MFD_CLOEXEC));
+  if (!file) throw_system_error("create shared memory");
+  return adopt(std::move(file));
+}
+
+std::shared_ptr<Arena> Arena::adopt(FileDescriptor file) {
+  static std::mutex mutex;
+  static std::map<ino_t, std::weak_ptr<Arena>> open;
+
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0) throw_system_error("inspect shared memory");
+  const std::lock_guard lock(mutex);
+  std::erase_if(open, [](const auto& entry) { return entry.second.expired(); });
+  auto arena = open[status.st_ino].lock();
+  if (arena) {
+    arena->duplicates_.push_back(std::move(file));
+  } else {
+    arena.reset(new Arena(std::move(file)));
+    open[status.st_ino] = arena;
+  }
+  return arena;
+}
+
+Arena::Header& Arena::header() const { return *reinterpret_cast<Header*>(header_.get()); }
+
+bool Arena::is_alive(std::uint32_t process) const {
+  flock lock = life_lock(process);
+  return process == process_ || fcntl(descriptor(), F_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
+void Arena::enrol_rank() {
+  CoreMask mask{};
+  sched_getaffinity(0, sizeof mask, reinterpret_cast<cpu_set_t*>(mask.data()));
+  for (std::size_t word = 0; word < mask.size(); ++word) header().cores[word] |= mask[word];
+  ++header().ranks;
+}
+
+bool Arena::ranks_outnumber_cores() const {
+  int cores = 0;
+  for (const auto& word : header().cores) cores += std::popcount(word.load());
+  return header().ranks > cores;
+}
+
+void Arena::grow_to(std::uint64_t bytes) const {
+  rlimit limit{};
+  getrlimit(RLIMIT_FSIZE, &limit);
+  if (bytes > limit.rlim_cur) {  // The kernel's answer would be SIGXFSZ.
+    throw OutOfMemory(
+        fmt::format("shared memory needs a file of {} bytes, but `ulimit -f` allows {}", bytes,
+                    limit.rlim_cur));
+  }
+  // Unlike ftruncate, this cannot undo a peer's growing of the file.
+  while (fallocate(descriptor(), 0, static_cast<off_t>(bytes - 1), 1) != 0) {
+    if (errno != EINTR) throw_system_error("grow shared memory");
+  }
+}
+
+Extent Arena::reserve(std::size_t bytes) {
+  bytes = round_up(bytes, page_bytes);
+  const Extent extent{first_offset + header().reserved.fetch_add(bytes), bytes};
+  grow_to(extent.offset + bytes);
+  return extent;
+}
+
+void Arena::release(Extent extent) const {
+  if (mark_.forked()) return;
+  fallocate(descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+            static_cast<off_t>(extent.offset), static_cast<off_t>(extent.bytes));
+}
+
+Mapping Arena::map(Extent extent) const {
+  void* data = mmap(nullptr, extent.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor(),
+                    static_cast<off_t>(extent.offset));
+  if (data == MAP_FAILED) {
+    throw_system_error(fmt::format("map {} bytes of shared memory", extent.bytes));
+  }
+  return {static_cast<std::byte*>(data), Unmap{extent.bytes}};
+}
+
+std::shared_ptr<void> Arena::allocate(std::size_t bytes) {
+  if (const auto limit = machine_memory(); bytes > limit) {
+    throw OutOfMemory(
+        fmt::format("cannot allocate {} bytes on cpu: the host has {} bytes", bytes, limit));
+  }
+  const Extent extent = reserve(bytes);
+  Mapping mapping = map(extent);
+  {
+    const std::lock_guard lock(mutex_);
+    allocations_[mapping.get()] = extent;
+    has_allocated_ = true;
+  }
+  return {mapping.release(), [self = shared_from_this(), extent](std::byte* data) {
+            if (self->mark_.forked()) return;
+            {
+              const std::lock_guard lock(self->mutex_);
+              self->allocations_.erase(data);
+            }
+            Unmap{extent.bytes}(data);
+            self->release(extent);
+          }};
+}
+
+std::optional<Arena::Location> Arena::locate(const std::byte* data, std::size_t bytes) {
+  if (!has_allocated_.load(std::memory_order_relaxed)) return std::nullopt;
+  const std::lock_guard lock(mutex_);
+  const auto found = allocations_.lower_bound(data);
+  if (found == allocations_.end()) return std::nullopt;
+  const auto offset = static_cast<std::size_t>(data - found->first);
+  if (offset + bytes > found->second.bytes) return std::nullopt;
+  return Location{found->second, offset};
+}
+
+}  // namespace unisono::bootstrap

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <sys/mman.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "bootstrap/file_descriptor.hpp"
+#include "device/fork_generation.hpp"
+
+namespace unisono::bootstrap {
+
+/// Covers the pair of cache lines that x86 fetches together, and the longer lines of some Arm
+/// cores.
+inline constexpr std::size_t line_pair = 128;
+
+/// Extents start and end on multiples of this, the largest base page of Linux.
+inline constexpr std::size_t page_bytes = std::size_t{64} << 10;
+
+constexpr std::size_t round_up(std::size_t value, std::size_t step) {
+  return (value + step - 1) / step * step;
+}
+
+/// A range of an arena. Offsets are never reused, so one names its memory for good.
+struct Extent {
+  std::uint64_t offset = 0;
+  std::uint64_t bytes = 0;
+};
+
+struct Unmap {
+  std::size_t bytes = 0;
+  void operator()(std::byte* data) const { munmap(data, bytes); }
+};
+using Mapping = std::unique_ptr<std::byte, Unmap>;
+
+/// All that a job's ranks on one host share: one sparse, nameless file, which vanishes with its
+/// last user. Any rank carves extents from it, so subgroups and allocations need no descriptors.
+/// A process has one Arena for the file, however many ranks it holds.
+class Arena : public std::enable_shared_from_this<Arena> {
+ public:
+  /// Where the first extent goes.
+  static constexpr std::uint64_t first_offset = std::uint64_t{2} << 20;
+
+  static std::shared_ptr<Arena> create();
+  static std::shared_ptr<Arena> adopt(FileDescriptor file);
+
+  [[nodiscard]] int descriptor() const { return file_.get(); }
+
+  /// This process's number in the job, from 1.
+  [[nodiscard]] std::uint32_t process() const { return process_; }
+  [[nodiscard]] bool is_alive(std::uint32_t process) const;
+
+  /// Counts a rank of the job, and the cores that the calling thread may use.
+  void enrol_rank();
+  [[nodiscard]] bool ranks_outnumber_cores() const;
+
+  /// Zeros, which take memory only once touched.
+  Extent reserve(std::size_t bytes);
+  void release(Extent extent) const;
+  [[nodiscard]] Mapping map(Extent extent) const;
+
+  /// A mapped extent that `locate` finds until it is dropped.
+  std::shared_ptr<void> allocate(std::size_t bytes);
+
+  struct Location {
+    Extent extent;
+    std::size_t offset;
+  };
+  std::optional<Location> locate(const std::byte* data, std::size_t bytes);
+
+ private:
+  struct Header;
+
+  explicit Arena(FileDescriptor file);
+  void grow_to(std::uint64_t bytes) const;
+  [[nodiscard]] Header& header() const;
+
+  device::ProcessMark mark_;
+  FileDescriptor file_;
+  // Closing any descriptor of the file drops the process's lock, so duplicates stay open.
+  std::vector<FileDescriptor> duplicates_;
+  Mapping header_;
+  std::uint32_t process_ = 0;
+
+  std::mutex mutex_;
+  std::map<const std::byte*, Extent, std::greater<>> allocations_;
+  std::atomic<bool> has_allocated_{false};
+};
+
+}  // namespace unisono::bootstrap

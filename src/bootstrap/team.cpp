@@ -1,0 +1,163 @@
+#include "bootstrap/team.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <map>
+#include <thread>
+
+#include "unisono/error.hpp"
+
+namespace unisono::bootstrap {
+namespace {
+
+/// One word, so that a reporter that dies cannot leave half a fault.
+struct FaultWord {
+  Fault fault;
+  std::uint8_t reporter;
+  std::int16_t culprit;
+};
+static_assert(max_ranks <= 256);
+
+}  // namespace
+
+/// One for all the ranks that a process has in a team.
+struct Team::Shared {
+  Mapping mapping;
+  std::mutex mutex;
+  std::vector<std::shared_ptr<void>> kept;
+};
+
+std::shared_ptr<Team::Shared> Team::share(const Arena& arena, Extent extent) {
+  static std::mutex mutex;
+  static std::map<std::pair<const Arena*, std::uint64_t>, std::weak_ptr<Shared>> open;
+
+  const std::lock_guard lock(mutex);
+  std::erase_if(open, [](const auto& entry) { return entry.second.expired(); });
+  auto& slot = open[{&arena, extent.offset}];
+  auto shared = slot.lock();
+  if (!shared) {
+    slot = shared = std::make_shared<Shared>();
+    shared->mapping = arena.map(extent);
+  }
+  return shared;
+}
+
+std::size_t Team::area_offset(int size) {
+  return round_up(sizeof(Header) + size * sizeof(Seat), page_bytes);
+}
+
+std::size_t Team::extent_bytes(int size, std::size_t area_bytes) {
+  return area_offset(size) + round_up(area_bytes, page_bytes);
+}
+
+void Team::found(Arena& arena, Extent extent, std::size_t piece_bytes,
+                 std::span<const std::uint32_t> processes) {
+  const Mapping mapping = arena.map(extent);
+  auto* header = reinterpret_cast<Header*>(mapping.get());
+  header->piece_bytes = piece_bytes;
+  auto* seat = reinterpret_cast<Seat*>(header + 1);
+  for (const std::uint32_t process : processes) (seat++)->process = process;
+}
+
+Team::Team(std::shared_ptr<Arena> arena, Extent extent, int rank, int size)
+    : arena_(std::move(arena)),
+      extent_(extent),
+      shared_(share(*arena_, extent)),
+      header_(reinterpret_cast<Header*>(shared_->mapping.get())),
+      seats_(reinterpret_cast<Seat*>(header_ + 1)),
+      rank_(rank),
+      size_(size) {
+  seats_[rank].process = arena_->process();
+}
+
+Team::~Team() {
+  if (mark_.forked()) return;
+  leave();
+  if (++header_->departed == size_) arena_->release(extent_);
+}
+
+std::byte* Team::area(std::size_t offset) const {
+  return shared_->mapping.get() + area_offset(size_) + offset;
+}
+
+Extent Team::area_extent(std::size_t offset, std::size_t bytes) const {
+  return {extent_.offset + area_offset(size_) + offset, bytes};
+}
+
+bool Team::is_one_process() const {
+  return std::all_of(seats_, seats_ + size_,
+                     [&](const Seat& seat) { return seat.process == arena_->process(); });
+}
+
+void Team::keep_for_process(std::shared_ptr<void> object) {
+  const std::lock_guard lock(shared_->mutex);
+  shared_->kept.push_back(std::move(object));
+}
+
+std::chrono::milliseconds checked_timeout(std::chrono::milliseconds timeout) {
+  if (timeout.count() <= 0) {
+    throw InvalidArgument(
+        fmt::format("the time-out is {} ms; it must be positive", timeout.count()));
+  }
+  return std::min<std::chrono::milliseconds>(timeout, std::chrono::years(100));
+}
+
+void Team::ring_bells(int who) const {
+  if (who != everybody) return seats_[who].bell.announce();
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  for (int peer = 0; peer < size_; ++peer) seats_[peer].bell.ring();
+}
+
+Presence Team::presence(int rank) const {
+  // In this order, a rank that leaves and exits between the two looks is not taken for dead.
+  const bool alive = arena_->is_alive(process_of(rank));
+  if (seats_[rank].has_left) return Presence::left;
+  return alive ? Presence::here : Presence::dead;
+}
+
+void Team::leave() { seats_[rank_].has_left = true; }
+
+void Team::fail(Fault fault, int culprit, std::string_view message) {
+  const std::lock_guard lock(shared_->mutex);
+  if (has_failed()) return;
+  auto& report = seats_[rank_].report;
+  report[message.copy(report.data(), report.size() - 1)] = '\0';
+  std::uint32_t none = 0;
+  header_->fault.compare_exchange_strong(
+      none, std::bit_cast<std::uint32_t>(FaultWord{fault, static_cast<std::uint8_t>(rank_),
+                                                   static_cast<std::int16_t>(culprit)}));
+  ring_bells(everybody);
+}
+
+void Team::fail_without(int rank, Presence presence, std::string_view during) {
+  fail(Fault::gone, rank, fmt::format("{}; found in {}", describe_absence(rank, presence), during));
+}
+
+std::exception_ptr Team::error() const {
+  const auto word = std::bit_cast<FaultWord>(header_->fault.load());
+  const std::string message = seats_[word.reporter].report.data();
+  if (word.fault == Fault::stalled) {
+    return std::make_exception_ptr(TimeoutError(word.culprit, message));
+  }
+  if (word.culprit == rank_) return std::make_exception_ptr(AbortedError(message));
+  return std::make_exception_ptr(PeerError(word.culprit, message));
+}
+
+void Team::await_visitors() const {
+  for (int peer = 0; peer < size_; ++peer) {
+    while (peer != rank_ && share_process(peer, rank_) && seats_[peer].visiting) {
+      std::this_thread::yield();
+    }
+  }
+}
+
+std::string describe_absence(int rank, Presence presence) {
+  return fmt::format("rank {} {}", rank,
+                     presence == Presence::left
+                         ? "has closed the communicator"
+                         : "is gone: its process ended without closing the communicator");
+}
+
+}  // namespace unisono::bootstrap

@@ -1,0 +1,135 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "bootstrap/arena.hpp"
+#include "bootstrap/bell.hpp"
+#include "unisono/settings.hpp"
+
+namespace unisono::bootstrap {
+
+enum class Presence : std::uint8_t { here, left, dead };
+
+/// Why a team has failed. The first fault stands, and every rank reports that one.
+enum class Fault : std::uint8_t { none, gone, stalled, aborted };
+
+/// Refuses a time-out that is not positive, and caps one that would overflow the clock.
+std::chrono::milliseconds checked_timeout(std::chrono::milliseconds timeout);
+
+/// The ranks of one communicator, as one of them sees them: who is there, who sleeps, and what
+/// went wrong. The team's extent also holds an area for the engines.
+class Team {
+ public:
+  /// Sets up a team in a fresh extent of `extent_bytes`. `processes` has each rank's, if known.
+  static void found(Arena& arena, Extent extent, std::size_t piece_bytes,
+                    std::span<const std::uint32_t> processes = {});
+  static std::size_t extent_bytes(int size, std::size_t area_bytes);
+
+  Team(std::shared_ptr<Arena> arena, Extent extent, int rank, int size);
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  ~Team();
+
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int size() const { return size_; }
+  [[nodiscard]] const std::shared_ptr<Arena>& arena() const { return arena_; }
+  [[nodiscard]] std::size_t piece_bytes() const { return header_->piece_bytes; }
+
+  [[nodiscard]] std::byte* area(std::size_t offset) const;
+  [[nodiscard]] Extent area_extent(std::size_t offset, std::size_t bytes) const;
+
+  [[nodiscard]] std::uint32_t process_of(int rank) const { return seats_[rank].process; }
+  [[nodiscard]] bool share_process(int a, int b) const { return process_of(a) == process_of(b); }
+  [[nodiscard]] bool is_one_process() const;
+  /// Keeps an object alive for as long as any rank of this process may use it.
+  void keep_for_process(std::shared_ptr<void> object);
+
+  [[nodiscard]] std::chrono::milliseconds timeout() const { return timeout_; }
+  void set_timeout(std::chrono::milliseconds timeout) { timeout_ = checked_timeout(timeout); }
+
+  [[nodiscard]] Bell& bell() const { return seats_[rank_].bell; }
+  /// Notes that a peer, or every rank, has news. `ring` tells them later, when the stores have
+  /// drained and its fence is cheap. For the thread that drives this rank.
+  void notify(int peer) { news_for_ = news_for_ == nobody || news_for_ == peer ? peer : everybody; }
+  void notify_all() { news_for_ = everybody; }
+  void ring() {
+    if (news_for_ != nobody) ring_bells(std::exchange(news_for_, nobody));
+  }
+
+  [[nodiscard]] bool has_left(int rank) const { return seats_[rank].has_left; }
+  /// Costs a system call.
+  [[nodiscard]] Presence presence(int rank) const;
+  void leave();
+
+  /// A waiting rank shows that it is alive, which tells it from the one that holds all up.
+  void show_life(Clock::time_point now) const { seats_[rank_].life_sign = now; }
+  [[nodiscard]] Clock::time_point life_sign(int rank) const { return seats_[rank].life_sign; }
+
+  [[nodiscard]] bool has_failed() const { return header_->fault.load() != 0; }
+  /// Fails the team, unless it has failed already.
+  void fail(Fault fault, int culprit, std::string_view message);
+  void fail_without(int rank, Presence presence, std::string_view during);
+  /// The team's fault as an exception for this rank.
+  [[nodiscard]] std::exception_ptr error() const;
+
+  /// Runs `touch`, which uses the buffers of peers in this process, unless the team has failed.
+  template <class Touch>
+  void visit_peers(Touch touch) {
+    const Visit visit(seats_[rank_].visiting);
+    if (has_failed()) std::rethrow_exception(error());
+    touch();
+  }
+  /// After a fault: once this returns, no thread of this process touches this rank's buffers.
+  void await_visitors() const;
+
+ private:
+  static constexpr int nobody = -1;
+  static constexpr int everybody = -2;
+
+  struct alignas(line_pair) Header {
+    std::atomic<std::uint32_t> fault;
+    std::atomic<int> departed;
+    std::size_t piece_bytes;
+  };
+  struct Seat {
+    alignas(line_pair) Bell bell;
+    std::atomic<std::uint32_t> process;
+    std::atomic<bool> has_left;
+    alignas(line_pair) std::atomic<bool> visiting;
+    std::atomic<Clock::time_point> life_sign;
+    std::array<char, 496> report;
+  };
+  struct Visit {
+    explicit Visit(std::atomic<bool>& visiting) : flag(visiting) { flag = true; }
+    ~Visit() { flag.store(false, std::memory_order_release); }
+    std::atomic<bool>& flag;
+  };
+  struct Shared;
+
+  static std::shared_ptr<Shared> share(const Arena& arena, Extent extent);
+  static std::size_t area_offset(int size);
+  void ring_bells(int who) const;
+
+  std::shared_ptr<Arena> arena_;
+  Extent extent_;
+  std::shared_ptr<Shared> shared_;
+  Header* header_;
+  Seat* seats_;
+  int rank_;
+  int size_;
+  int news_for_ = nobody;
+  std::atomic<std::chrono::milliseconds> timeout_{Settings{}.timeout};
+  device::ProcessMark mark_;
+};
+
+/// As in "rank 1 has closed the communicator".
+std::string describe_absence(int rank, Presence presence);
+
+}  // namespace unisono::bootstrap

@@ -1,0 +1,21 @@
+#include "bootstrap/thread.hpp"
+
+#include <pthread.h>
+
+#include <csignal>
+
+namespace unisono::bootstrap {
+
+std::thread start_thread(const char* name, std::function<void()> body) {
+  return std::thread([name, body = std::move(body)] {
+    sigset_t signals;
+    sigfillset(&signals);
+    // A blocked fault would end the process without the application's handler.
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&signals, fault);
+    pthread_sigmask(SIG_SETMASK, &signals, nullptr);
+    pthread_setname_np(pthread_self(), name);
+    body();
+  });
+}
+
+}  // namespace unisono::bootstrap

@@ -1,0 +1,127 @@
+#include "core/agreement.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <string>
+#include <vector>
+
+#include "unisono/error.hpp"
+
+namespace unisono::core {
+namespace {
+
+/// As in "rank 1", or "rank 0 and 2 others".
+std::string name_ranks(int first, int count) {
+  if (count == 1) return fmt::format("rank {}", first);
+  return fmt::format("rank {} and {} other{}", first, count - 1, count == 2 ? "" : "s");
+}
+
+std::string describe_call(const Record& record, std::size_t index) {
+  std::string call = describe(record.entries()[index].signature);
+  if (record.calls_left == record.entries()[0].signature.parts) return call;
+  return fmt::format("{} as call {} of a group of {}", call, index + 1, record.calls_left);
+}
+
+/// Lists the different calls at `index`, the rarest first, as that is likely the wrong one.
+[[noreturn, gnu::cold]] void throw_mismatch(const Board& board, std::size_t index) {
+  struct Party {
+    std::string call;
+    int first;
+    int count;
+  };
+  std::vector<Party> parties;
+  for (int rank = 0; rank < board.size(); ++rank) {
+    const Record& record = board.record(rank);
+    if (record.calls_left == Record::rejected) {
+      throw MismatchError(fmt::format("rank {} made a bad call: {}", rank, record.reason()));
+    }
+    std::string call = describe_call(record, index);
+    const auto party = std::ranges::find(parties, call, &Party::call);
+    if (party == parties.end()) {
+      parties.push_back({std::move(call), rank, 1});
+    } else {
+      ++party->count;
+    }
+  }
+  std::ranges::stable_sort(parties, {}, &Party::count);
+  std::string message = "ranks made different calls";
+  for (const Party& party : parties) {
+    message += fmt::format("{} {} called {}", &party == parties.data() ? ":" : ";",
+                           name_ranks(party.first, party.count), party.call);
+  }
+  throw MismatchError(message);
+}
+
+void check_blocks(const Agreed& call) {
+  for (const int source : call.plan().sources().each()) {
+    for (const int destination : call.plan().destinations_of(source).each()) {
+      const std::size_t sent = call.layout(source).sent_to(destination).bytes;
+      const std::size_t expected = call.layout(destination).received_from(source).bytes;
+      if (sent == expected) continue;
+      const std::size_t element = call.signature().element_size;
+      throw MismatchError(fmt::format(
+          "counts disagree in {}: rank {} sends {} elements to rank {}, which expects {}",
+          describe(call.signature()), source, sent / element, destination, expected / element));
+    }
+  }
+}
+
+[[gnu::noinline]] Route route_with_gpu(const Agreed& call) {
+  const Details& first = call.details(0);
+  const bool one_gpu = call.all_of(call.everyone(), [&](int rank, int part) {
+    return call.details(rank, part).gpu == first.gpu;
+  });
+  for (const int rank : call.everyone().each()) {
+    for (int part = 0; part < call.parts(); ++part) {
+      const Details& details = call.details(rank, part);
+      if (!one_gpu && (details.capture != 0 || details.has_gpu_scale)) {
+        throw MismatchError(
+            fmt::format("rank {} {} in {}, which needs all buffers on one GPU", rank,
+                        details.capture != 0 ? "captures a CUDA graph" : "has its scale on the GPU",
+                        describe(call.signature())));
+      }
+      if ((details.capture != 0) != (first.capture != 0)) {
+        throw MismatchError(fmt::format("rank {} captures {} in a CUDA graph, but rank {} does not",
+                                        first.capture != 0 ? 0 : rank, describe(call.signature()),
+                                        first.capture != 0 ? rank : 0));
+      }
+    }
+  }
+  return one_gpu ? Route::one_gpu : Route::pipeline;
+}
+
+Route choose_route(const Agreed& call) {
+  if (call.signature().form == Form::uneven) check_blocks(call);
+  if (call.longest_block() == 0) return Route::empty;
+  if (call.all_of(call.everyone(),
+                  [&](int rank, int part) { return call.entry(rank, part).is_eager; })) {
+    return Route::eager;
+  }
+  if (call.all_of(call.everyone(),
+                  [&](int rank, int part) { return !call.entry(rank, part).is_on_gpu; })) {
+    return Route::pipeline;
+  }
+  return route_with_gpu(call);
+}
+
+}  // namespace
+
+void agree(const Board& board, int rank, std::span<const Task> tasks, std::size_t calls_left,
+           Route* routes) {
+  // Entry by entry, so that all ranks stop at the same one, which every record still has.
+  for (std::size_t index = 0; index < tasks.size(); ++index) {
+    for (int peer = 0; peer < board.size(); ++peer) {
+      const Record& record = board.record(peer);
+      if (peer != rank && (record.calls_left != calls_left ||
+                           record.entries()[index].signature != tasks[index].signature)) {
+        throw_mismatch(board, index);
+      }
+    }
+  }
+  for (std::size_t index = 0; index < tasks.size(); index += tasks[index].signature.parts) {
+    routes[index] = choose_route(Agreed(board, index, &tasks[index]));
+  }
+}
+
+}  // namespace unisono::core

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <sched.h>
+
+#include "bootstrap/bell.hpp"
+
+namespace unisono::core {
+
+/// Tells the core that this is a spin, which frees its sibling and saves power.
+inline void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
+/// How a thread waits: it spins, then yields, and then should sleep.
+class Backoff {
+ public:
+  /// `crowded` says that the thread it waits for may need this core.
+  explicit Backoff(bool crowded) : crowded_(crowded) {}
+
+  void reset(bootstrap::Clock::time_point now) { start_ = now; }
+
+  /// Returns false, at once, when it is time to sleep.
+  [[nodiscard]] bool pause(bootstrap::Clock::time_point now) const {
+    const auto waited = now - start_;
+    if (waited > (crowded_ ? crowded_yield_time : yield_time)) return false;
+    if (crowded_ || waited > spin_time) {
+      sched_yield();
+    } else {
+      relax();
+    }
+    return true;
+  }
+
+ private:
+  static constexpr std::chrono::microseconds spin_time{20};
+  /// Many times the cost of waking, so that sleeping adds little to any wait.
+  static constexpr std::chrono::microseconds yield_time{2000};
+  static constexpr std::chrono::microseconds crowded_yield_time{200};
+
+  bool crowded_;
+  bootstrap::Clock::time_point start_ = bootstrap::Clock::now();
+};
+
+}  // namespace unisono::core

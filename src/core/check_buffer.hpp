@@ -1,0 +1,31 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string_view>
+
+#include "core/task.hpp"
+
+namespace unisono::core {
+
+/// Throws InvalidArgument("<call>: <message>").
+[[noreturn, gnu::cold]] void throw_refusal(CallKind kind, fmt::string_view format,
+                                           fmt::format_args arguments);
+
+template <class... Arguments>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(CallKind kind,
+                                                   fmt::format_string<Arguments&...> format,
+                                                   Arguments... arguments) {
+  throw_refusal(kind, format, fmt::make_format_args(arguments...));
+}
+
+/// Checks one buffer on its own: its type, size and pointer.
+void check_buffer(CallKind kind, const char* name, const ConstBuffer& buffer);
+
+/// Sets the task's device, stream and capture from its GPU buffers. `second` may be null.
+void find_gpu(const ConstBuffer& first, const ConstBuffer* second, Task& task);
+
+/// Checks the operator against the task's type and device, and sets its loop and scale.
+void check_reduction(const Reduction& reduction, Task& task);
+
+}  // namespace unisono::core

@@ -1,0 +1,161 @@
+#include "unisono/communicator.hpp"
+
+#include <fmt/core.h>
+
+#include "core/check_call.hpp"
+#include "core/rank.hpp"
+#include "core/request.hpp"
+#include "unisono/error.hpp"
+
+namespace unisono {
+namespace {
+
+using core::Rank;
+
+Settings checked(Settings settings) {
+  settings.timeout = bootstrap::checked_timeout(settings.timeout);
+  return settings;
+}
+
+std::shared_ptr<core::Request> request_for(const std::shared_ptr<Rank>& rank, const Call& call) {
+  auto request = std::make_shared<core::Request>();
+  request->add(rank, call);
+  return request;
+}
+
+/// For the calls that do not fit on the stack.
+[[gnu::noinline]] int run_as_request(const std::shared_ptr<Rank>& rank, const Call& call,
+                                     bool blocks) {
+  const auto request = request_for(rank, call);
+  request->run(blocks);
+  return request->source();
+}
+
+[[gnu::noinline]] int run_transfer(const std::shared_ptr<Rank>& rank, const Call& call) {
+  core::Transfer transfer;
+  core::check_call(call, rank->team().rank(), rank->team().size(), transfer.task);
+  if (core::has_stream_of_thread(transfer.task)) return run_as_request(rank, call, false);
+  transfer.peer = call.peer;
+  transfer.tag = call.tag;
+  rank->run(transfer);
+  return transfer.sends() ? -1 : transfer.peer;
+}
+
+}  // namespace
+
+Communicator::Communicator(std::shared_ptr<Rank> state)
+    : state_(std::move(state)), rank_(state_->team().rank()), size_(state_->team().size()) {}
+
+Communicator Communicator::from_env(const Settings& settings) {
+  const Settings valid = checked(settings);
+  return Communicator(Rank::join(bootstrap::invitation_from_env(), valid));
+}
+
+Communicator Communicator::from_unique_id(const UniqueId& id, int rank, int size,
+                                          const Settings& settings) {
+  return Communicator(Rank::join(bootstrap::invitation_from_id(id, rank, size), checked(settings)));
+}
+
+Communicator Communicator::from_store(Store& store, int rank, int size, const Settings& settings) {
+  const Settings valid = checked(settings);
+  return Communicator(
+      Rank::join(bootstrap::invitation_from_store(store, rank, size, valid), valid));
+}
+
+std::vector<Communicator> Communicator::in_process(int size, const Settings& settings) {
+  std::vector<Communicator> communicators;
+  for (auto& rank : Rank::all_in_process(size, checked(settings))) {
+    communicators.push_back(Communicator(std::move(rank)));
+  }
+  return communicators;
+}
+
+Communicator::Communicator(Communicator&& other) noexcept = default;
+
+Communicator& Communicator::operator=(Communicator&& other) noexcept {
+  Communicator replaced(std::move(other));
+  std::swap(state_, replaced.state_);
+  rank_ = replaced.rank_;
+  size_ = replaced.size_;
+  return *this;
+}
+
+Communicator::~Communicator() {
+  if (!state_ || state_->is_forked()) return;
+  try {
+    // The buffers of unfinished calls are likely on the stack that is being unwound.
+    if (std::uncaught_exceptions() != 0 && state_->progress().has_calls_on_buffers()) {
+      state_->abort("an exception ended it while calls were unfinished");
+    }
+    state_->close();
+  } catch (...) {  // An interrupt, which has aborted the communicator.
+  }
+}
+
+const std::shared_ptr<Rank>& Communicator::state() const {
+  if (!state_) throw InvalidArgument("the communicator has been moved from");
+  state_->check_not_forked();
+  return state_;
+}
+
+int Communicator::submit(const Call& call) {
+  Rank& rank = *state();
+  if (core::is_transfer(call)) return run_transfer(state_, call);
+  if (!call.parts.empty()) return run_as_request(state_, call, false);
+
+  core::Task task;
+  try {
+    core::check_call(call, rank_, size_, task);
+  } catch (const Error& error) {
+    rank.reject(error.what());
+    throw;
+  }
+  if (core::has_stream_of_thread(task)) return run_as_request(state_, call, false);
+  core::Batch batch;
+  batch.tasks = {&task, 1};
+  rank.run(batch);
+  return -1;
+}
+
+Work AsyncCalls::submit(const Call& call) {
+  auto request = request_for(communicator_->state(), call);
+  request->start();
+  return Work(std::move(request));
+}
+
+int BlockingCalls::submit(const Call& call) {
+  return run_as_request(communicator_->state(), call, true);
+}
+
+void Communicator::reject(std::string_view reason) {
+  state()->reject(reason);
+  throw InvalidArgument(std::string(reason));
+}
+
+std::shared_ptr<void> Communicator::allocate_bytes(std::size_t count, std::size_t element_size,
+                                                   Device device) {
+  bootstrap::Arena& arena = *state()->team().arena();
+  std::size_t bytes = 0;
+  if (__builtin_mul_overflow(count, element_size, &bytes) || bytes > PTRDIFF_MAX) {
+    throw OutOfMemory(fmt::format("cannot allocate {} elements of {} bytes on {}", count,
+                                  element_size, name_of(device)));
+  }
+  if (bytes == 0) return nullptr;
+  return device.is_cpu() ? arena.allocate(bytes) : cuda::allocate_registered(device, bytes);
+}
+
+void Communicator::synchronize() { state()->synchronize(); }
+
+std::chrono::milliseconds Communicator::timeout() const { return state()->team().timeout(); }
+
+void Communicator::set_timeout(std::chrono::milliseconds timeout) {
+  state()->team().set_timeout(timeout);
+}
+
+void Communicator::abort(std::string_view reason) { state()->abort(reason); }
+
+void Communicator::close() {
+  if (state_) state_->close();
+}
+
+}  // namespace unisono

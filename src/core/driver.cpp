@@ -1,0 +1,90 @@
+#include "core/driver.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "unisono/error.hpp"
+
+namespace unisono::core {
+namespace {
+
+std::exception_ptr closed_error() {
+  return std::make_exception_ptr(AbortedError("the communicator has been closed"));
+}
+
+std::string message_of_current_exception() {
+  try {
+    throw;
+  } catch (const std::exception& error) {
+    return error.what();
+  } catch (...) {
+    return "unknown exception";
+  }
+}
+
+}  // namespace
+
+void Driver::refuse(Operation& operation) { completions_.finish(operation, closed_error()); }
+
+void Driver::take_survey() {
+  for (int rank = 0; rank < team_.size(); ++rank) survey_[rank] = team_.presence(rank);
+}
+
+void Driver::advance_thoroughly(bootstrap::Clock::time_point now) noexcept {
+  if (is_idle()) return;
+  guarded([&] {
+    const bool inspects = now >= next_inspection_;
+    if (inspects) take_survey();
+    const std::uint64_t before = progress();
+    sequencer_.advance();
+    mailbox_.advance(true);
+    if (inspects) {
+      next_inspection_ = now + bootstrap::tick;
+      team_.show_life(now);
+      sequencer_.inspect(now, survey_);
+      mailbox_.inspect(now, survey_);
+    }
+    // What can still finish may: its peers did their part before the fault.
+    if (progress() == before && team_.has_failed()) fail_all(team_.error());
+  });
+  team_.ring();
+}
+
+void Driver::fail_with_current_exception() {
+  // A peer's death shows first as a failure to use its memory.
+  take_survey();
+  const auto dead = std::ranges::find(survey_, bootstrap::Presence::dead);
+  const std::string message = message_of_current_exception();
+  if (dead != survey_.end()) {
+    team_.fail_without(static_cast<int>(dead - survey_.begin()), *dead, message);
+  }
+  const bool is_own_fault = !team_.has_failed();
+  team_.fail(bootstrap::Fault::aborted, team_.rank(),
+             fmt::format("rank {} has failed: {}", team_.rank(), message));
+  fail_all(is_own_fault ? std::current_exception() : team_.error());
+}
+
+void Driver::fail_all(const std::exception_ptr& error) {
+  if (team_.has_failed()) team_.await_visitors();
+  try {
+    if (const auto& gpu = engines_.gpu_if_any()) gpu->link.chain().leave();
+  } catch (const Error&) {  // The error at hand says more.
+  }
+  sequencer_.fail_all(error);
+  mailbox_.fail_all(error);
+}
+
+void Driver::begin_closing() noexcept {
+  is_closing_ = true;
+  advance_thoroughly(bootstrap::Clock::now());
+  mailbox_.cancel_unmatched_receives(closed_error());
+  team_.ring();
+}
+
+void Driver::cancel_all() noexcept {
+  fail_all(closed_error());
+  team_.ring();
+}
+
+}  // namespace unisono::core

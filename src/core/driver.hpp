@@ -1,0 +1,81 @@
+#pragma once
+
+#include <vector>
+
+#include "core/mailbox.hpp"
+#include "core/sequencer.hpp"
+
+namespace unisono::core {
+
+/// All of a rank's unfinished operations, for one thread at a time. It never waits for a peer and
+/// never throws: what goes wrong ends up in the operations.
+class Driver {
+ public:
+  explicit Driver(bootstrap::Team& team)
+      : team_(team),
+        engines_(team),
+        completions_(team),
+        sequencer_(team, engines_, completions_),
+        mailbox_(team, engines_, completions_),
+        survey_(team.size()) {}
+
+  [[nodiscard]] bool is_idle() const { return sequencer_.is_idle() && mailbox_.is_idle(); }
+  [[nodiscard]] bool has_only_rejections() const {
+    return mailbox_.is_idle() && sequencer_.has_only_rejections();
+  }
+  /// Changes whenever anything gets further.
+  [[nodiscard]] std::uint64_t progress() const {
+    return sequencer_.progress() + mailbox_.progress();
+  }
+
+  void admit(Operation& operation) noexcept {
+    if (is_closing_) return refuse(operation);
+    if (!operation.is_transfer) return sequencer_.admit(static_cast<Batch&>(operation));
+    guarded([&] { mailbox_.admit(static_cast<Transfer&>(operation)); });
+  }
+
+  /// The least that finishes a call whose peers are on time.
+  void advance() noexcept {
+    guarded([&] {
+      if (!sequencer_.is_idle()) sequencer_.advance();
+      if (!mailbox_.is_idle()) mailbox_.advance(false);
+    });
+    team_.ring();
+  }
+
+  /// Also takes in early messages, and looks for faults.
+  void advance_thoroughly(bootstrap::Clock::time_point now) noexcept;
+
+  /// Refuses further operations, and cancels the receives that nothing has matched.
+  void begin_closing() noexcept;
+  void cancel_all() noexcept;
+
+  Engines& engines() { return engines_; }
+  std::vector<std::shared_ptr<Request>>& finished_requests() { return completions_.requests; }
+
+ private:
+  template <class Step>
+  void guarded(Step step) noexcept {
+    try {
+      step();
+    } catch (...) {
+      fail_with_current_exception();
+    }
+  }
+
+  void refuse(Operation& operation);
+  void take_survey();
+  void fail_with_current_exception();
+  void fail_all(const std::exception_ptr& error);
+
+  bootstrap::Team& team_;
+  Engines engines_;
+  Completions completions_;
+  Sequencer sequencer_;
+  Mailbox mailbox_;
+  std::vector<bootstrap::Presence> survey_;
+  bootstrap::Clock::time_point next_inspection_;
+  bool is_closing_ = false;
+};
+
+}  // namespace unisono::core

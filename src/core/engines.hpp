@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+
+#include "core/board.hpp"
+#include "engines/cuda/engine.hpp"
+#include "engines/cuda/transfer.hpp"
+#include "engines/shm/channel.hpp"
+#include "engines/shm/engine.hpp"
+
+namespace unisono::core {
+
+/// How a team's shared memory is divided.
+struct Areas {
+  explicit Areas(int size)
+      : gpu_desks(cuda::Link::area_bytes(size)),
+        board(after(gpu_desks, cuda::Engine::area_bytes(size))),
+        staging(after(board, Board::area_bytes(size))),
+        channels(after(staging, shm::Engine::area_bytes(size))),
+        end(after(channels, shm::Channel::area_bytes(size) * size * size)) {}
+
+  std::size_t gpu_link = 0;
+  std::size_t gpu_desks;
+  std::size_t board;
+  std::size_t staging;
+  std::size_t channels;
+  std::size_t end;
+
+ private:
+  static std::size_t after(std::size_t offset, std::size_t bytes) {
+    return bootstrap::round_up(offset + bytes, bootstrap::page_bytes);
+  }
+};
+
+struct GpuEngines {
+  GpuEngines(bootstrap::Team& team, const Areas& areas)
+      : link(team, areas.gpu_link),
+        collectives(link, team.area(areas.gpu_desks)),
+        transfers(link) {}
+
+  cuda::Link link;
+  cuda::Engine collectives;
+  cuda::Transfers transfers;
+};
+
+/// A rank's engines. Those for the GPU are made when a GPU buffer first comes.
+class Engines {
+ public:
+  explicit Engines(bootstrap::Team& team)
+      : team_(team), areas_(team.size()), host_(team, team.area(areas_.staging)) {}
+
+  [[nodiscard]] const Areas& areas() const { return areas_; }
+  shm::Engine& host() { return host_; }
+  GpuEngines& gpu() {
+    if (!gpu_) gpu_ = std::make_shared<GpuEngines>(team_, areas_);
+    return *gpu_;
+  }
+  [[nodiscard]] const std::shared_ptr<GpuEngines>& gpu_if_any() const { return gpu_; }
+  std::shared_ptr<GpuEngines> release_gpu() { return std::move(gpu_); }
+
+ private:
+  bootstrap::Team& team_;
+  Areas areas_;
+  shm::Engine host_;
+  std::shared_ptr<GpuEngines> gpu_;
+};
+
+}  // namespace unisono::core

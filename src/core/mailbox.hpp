@@ -1,0 +1,145 @@
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+#include <vector>
+
+#include "core/engines.hpp"
+#include "core/operation.hpp"
+
+namespace unisono::core {
+
+/// A send or a receive.
+struct Transfer : Operation {
+  Transfer() : Operation(true) {}
+
+  Task task;
+  int peer = 0;  ///< For a receive from any source, the sender once it is known.
+  std::int64_t tag = 0;
+
+  std::uint32_t id = 0;  ///< The sender's number for an announced message.
+  std::size_t streamed = 0;
+  Stall stall;
+  std::unique_ptr<cuda::TransferState> gpu;
+
+  [[nodiscard]] bool sends() const { return task.signature.kind == CallKind::send; }
+  [[nodiscard]] std::size_t bytes() const { return task.signature.block_bytes(); }
+};
+
+/// Matches sends with receives, and moves their data.
+///
+/// A small message is sent at once, and waits in the receiver's private memory if need be. Any
+/// other is announced, and moves once it is matched: the receiver copies it from memory that it can
+/// reach, or the sender streams it through the channel, or, on one GPU, the higher rank offers its
+/// buffer piece by piece to the lower.
+class Mailbox {
+ public:
+  /// What one sender may have lying unclaimed at one receiver; past that it announces.
+  static constexpr std::size_t max_unclaimed_bytes = std::size_t{512} << 10;
+
+  Mailbox(bootstrap::Team& team, Engines& engines, Completions& completions);
+
+  [[nodiscard]] bool is_idle() const { return unfinished_ == 0; }
+
+  void admit(Transfer& transfer);
+  /// Does what it can without waiting. Only if `thorough` does it take in messages that nothing
+  /// waits for, which costs a copy but frees their senders.
+  void advance(bool thorough);
+  /// Changes whenever anything gets further.
+  [[nodiscard]] std::uint64_t progress() const { return steps_; }
+
+  /// Fails what waits for a rank that is gone, or has for too long.
+  void inspect(bootstrap::Clock::time_point now, Survey survey);
+  void cancel_unmatched_receives(const std::exception_ptr& error);
+  void fail_all(const std::exception_ptr& error);
+
+ private:
+  enum Kind : std::uint8_t {
+    message,   // The payload is the data.
+    announce,  // The payload is an Announcement.
+    refuse,    // The payload says why.
+    taken,     // The receiver has copied the data itself.
+    stream,    // The receiver asks for `data` frames.
+    data,
+    ask_offer,  // The receiver asks for `offer` frames; the payload is its capture.
+    offer,      // The payload is a cuda::PieceOffer.
+    served,     // The payload is the server's event.
+  };
+  struct Announcement {
+    Exposure exposure;
+    std::uint64_t gpu = 0;
+    std::uint64_t capture = 0;
+  };
+  using Payload = std::span<const std::byte>;
+  struct Frame {
+    shm::Envelope envelope;
+    std::vector<std::byte> payload;
+    Transfer* ends = nullptr;  // Finishes when the frame is written.
+  };
+  struct Peer {
+    shm::Channel to;
+    shm::Channel from;
+    std::deque<Transfer*> unsent{};
+    std::deque<Frame> replies{};
+    std::deque<Frame> unclaimed{};
+    std::uint64_t sent_eagerly = 0;
+    std::uint64_t known_claimed = 0;
+    std::uint64_t activity = 0;
+  };
+
+  // Sending: mailbox_send.cpp.
+  bool try_send(Transfer& send);
+  bool has_credit(Peer& peer, std::size_t bytes);
+  /// Returns whether the transfer has no more to push for now.
+  bool push(Transfer& transfer);
+  void reply(Transfer& transfer, Kind kind, Payload payload, bool is_last);
+  void write_backlog(int rank);
+  /// Notes that a channel with `rank` has moved, which either of the two may be waiting for.
+  void stir(int rank);
+
+  // Receiving: mailbox_receive.cpp.
+  bool try_unclaimed(Transfer& receive);
+  void read_frame(int rank);
+  void match(Transfer& receive, int source, const shm::Envelope& envelope, Payload payload);
+  void match_announced(Transfer& receive, const Announcement& announcement);
+  void match_on_gpu(Transfer& receive, const Announcement& announcement);
+  void continue_open(Transfer& transfer, const shm::Envelope& envelope, Payload payload);
+
+  static std::uint64_t key(int peer, bool sends, std::uint32_t id) {
+    return static_cast<std::uint64_t>(peer) << 33 | std::uint64_t{sends} << 32 | id;
+  }
+  static std::uint64_t key(const Transfer& transfer) {
+    return key(transfer.peer, transfer.sends(), transfer.id);
+  }
+  static std::size_t cost_of(std::size_t bytes) { return bytes + 2 * sizeof(Frame); }
+  template <class T>
+  static Payload payload_of(const T& value) {
+    return std::as_bytes(std::span(&value, 1));
+  }
+
+  void finish(Transfer& transfer, std::exception_ptr error = nullptr);
+  [[nodiscard]] std::vector<Transfer*> all_unfinished() const;
+  void withdraw(Transfer& transfer, std::exception_ptr error);
+  void inspect(Transfer& transfer, bootstrap::Clock::time_point now, Survey survey);
+
+  bootstrap::Team& team_;
+  Engines& engines_;
+  Completions& completions_;
+  shm::PeerMemory memory_;
+  std::vector<Peer> peers_;
+
+  std::deque<Transfer*> posted_;  // Receives without a message, oldest first.
+  std::unordered_map<std::uint64_t, Transfer*>
+      open_;                        // Announced, or matched with an announcement.
+  std::vector<Transfer*> pushing_;  // Those of them that have data to push.
+  Transfer* in_hand_ = nullptr;     // In none of those, while it is worked on.
+  std::size_t unfinished_ = 0;
+  std::uint32_t last_id_ = 0;
+  int next_source_ = 0;
+  std::uint64_t steps_ = 0;
+};
+
+/// As in "recv(count=4, type=float32) from rank 1 with tag 0".
+std::string describe(const Transfer& transfer);
+
+}  // namespace unisono::core

@@ -1,0 +1,171 @@
+// The half of Mailbox that reads frames.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/mailbox.hpp"
+#include "engines/shm/own_memory.hpp"
+#include "unisono/error.hpp"
+
+namespace unisono::core {
+namespace {
+
+template <class T>
+T value_of(std::span<const std::byte> payload) {
+  T value;
+  std::memcpy(&value, payload.data(), sizeof value);
+  return value;
+}
+
+std::exception_ptr mismatch(const std::string& text) {
+  return std::make_exception_ptr(MismatchError(text));
+}
+
+/// Why the receive cannot take the message, or nothing.
+std::string objection(const Transfer& receive, int rank, const shm::Envelope& envelope,
+                      std::uint64_t sender_gpu, bool sender_captures) {
+  const Task& task = receive.task;
+  const char* reason = "";
+  if (envelope.bytes == receive.bytes() &&
+      (envelope.bytes == 0 || envelope.type == task.signature.type)) {
+    const bool captures = task.capture != 0;
+    if (envelope.bytes == 0 || (!captures && !sender_captures) ||
+        (captures && sender_captures && sender_gpu == cuda::name_of_gpu(task.device))) {
+      return {};
+    }
+    reason = "; a CUDA graph needs both captured, and on one GPU";
+  }
+  const Signature sent{.count = envelope.bytes / size_of(envelope.type),
+                       .kind = CallKind::send,
+                       .type = envelope.type};
+  return fmt::format("rank {} called {}, but rank {} called {}{}", receive.peer, describe(sent),
+                     rank, describe(receive), reason);
+}
+
+}  // namespace
+
+bool Mailbox::try_unclaimed(Transfer& receive) {
+  const bool from_any = receive.peer == any_source;
+  for (int step = 0; step < (from_any ? team_.size() : 1); ++step) {
+    const int source = from_any ? (next_source_ + step) % team_.size() : receive.peer;
+    auto& unclaimed = peers_[source].unclaimed;
+    const auto found = std::ranges::find_if(
+        unclaimed, [&](const Frame& frame) { return frame.envelope.tag == receive.tag; });
+    if (found == unclaimed.end()) continue;
+    const Frame frame = std::move(*found);
+    unclaimed.erase(found);
+    match(receive, source, frame.envelope, frame.payload);
+    return true;
+  }
+  return false;
+}
+
+void Mailbox::read_frame(int rank) {
+  Peer& peer = peers_[rank];
+  const shm::Envelope envelope = peer.from.envelope();
+  const Payload payload = peer.from.payload();
+  if (envelope.kind == message || envelope.kind == announce) {
+    const auto found = std::ranges::find_if(posted_, [&](const Transfer* receive) {
+      return receive->tag == envelope.tag && (receive->peer == rank || receive->peer == any_source);
+    });
+    if (found == posted_.end()) {
+      peer.unclaimed.push_back({envelope, {payload.begin(), payload.end()}});
+    } else {
+      in_hand_ = *found;
+      posted_.erase(found);
+      match(*in_hand_, rank, envelope, payload);
+      in_hand_ = nullptr;
+    }
+  } else if (const auto open = open_.find(key(rank, envelope.to_sender, envelope.id));
+             open != open_.end()) {
+    continue_open(*open->second, envelope, payload);
+  }
+  peer.from.pop();
+  stir(rank);
+  if (envelope.kind == data) team_.ring();
+}
+
+void Mailbox::match(Transfer& receive, int source, const shm::Envelope& envelope, Payload payload) {
+  if (std::exchange(receive.peer, source) == any_source) next_source_ = (source + 1) % team_.size();
+  if (envelope.kind == message) {
+    peers_[source].from.claim(cost_of(payload.size()));
+    const std::string text = objection(receive, team_.rank(), envelope, 0, false);
+    if (!text.empty()) return finish(receive, mismatch(text));
+    shm::copy_own(receive.task, receive.task.output, payload.data(), payload.size());
+    return finish(receive);
+  }
+
+  receive.id = envelope.id;
+  open_[key(receive)] = &receive;
+  const auto announcement = value_of<Announcement>(payload);
+  const std::string text =
+      objection(receive, team_.rank(), envelope, announcement.gpu, announcement.capture != 0);
+  if (text.empty()) return match_announced(receive, announcement);
+  receive.error = mismatch(text);
+  reply(receive, refuse, std::as_bytes(std::span(text)), true);
+}
+
+void Mailbox::match_announced(Transfer& receive, const Announcement& announcement) {
+  const Task& task = receive.task;
+  if (receive.bytes() == 0) return reply(receive, taken, {}, true);
+  if (!task.device.is_cpu() && announcement.gpu == cuda::name_of_gpu(task.device)) {
+    return match_on_gpu(receive, announcement);
+  }
+  if (!announcement.exposure.is_direct()) return reply(receive, stream, {}, false);
+  memory_.trim();
+  team_.visit_peers([&] {
+    shm::copy_own(task, task.output, memory_.reach(announcement.exposure), receive.bytes(),
+                  {.stream_destinations = shm::outgrows_cache(receive.bytes(), 1)});
+  });
+  reply(receive, taken, {}, true);
+}
+
+void Mailbox::match_on_gpu(Transfer& receive, const Announcement& announcement) {
+  if (receive.peer == team_.rank()) {
+    const Transfer& send = *open_.at(key(receive.peer, true, receive.id));
+    engines_.gpu().transfers.copy_to_self(send.task, receive.task);
+    return reply(receive, taken, {}, true);
+  }
+  receive.gpu = std::make_unique<cuda::TransferState>(receive.peer, announcement.capture);
+  if (team_.rank() > receive.peer) {
+    pushing_.push_back(&receive);
+  } else {
+    reply(receive, ask_offer, payload_of(receive.task.capture), false);
+  }
+}
+
+void Mailbox::continue_open(Transfer& transfer, const shm::Envelope& envelope, Payload payload) {
+  const Task& task = transfer.task;
+  switch (envelope.kind) {
+    case refuse:
+      return finish(transfer,
+                    mismatch({reinterpret_cast<const char*>(payload.data()), payload.size()}));
+    case taken:
+      return finish(transfer);
+    case ask_offer:
+      transfer.gpu =
+          std::make_unique<cuda::TransferState>(transfer.peer, value_of<std::uint64_t>(payload));
+      [[fallthrough]];
+    case stream:
+      return pushing_.push_back(&transfer);
+    case data:
+      shm::copy_own(task, task.output + transfer.streamed, payload.data(), payload.size(),
+                    {.stream_destinations = shm::outgrows_cache(transfer.bytes(), 1)});
+      transfer.streamed += payload.size();
+      if (transfer.streamed == transfer.bytes()) finish(transfer);
+      return;
+    case offer: {
+      if (!transfer.gpu) transfer.gpu = std::make_unique<cuda::TransferState>(transfer.peer);
+      const device::EventHandle event =
+          engines_.gpu().transfers.serve(task, *transfer.gpu, value_of<cuda::PieceOffer>(payload));
+      return reply(transfer, served, payload_of(event), transfer.gpu->moved == transfer.bytes());
+    }
+    default:
+      engines_.gpu().transfers.collect(task, *transfer.gpu, value_of<device::EventHandle>(payload));
+      if (transfer.gpu->moved == transfer.bytes()) return finish(transfer);
+      pushing_.push_back(&transfer);
+  }
+}
+
+}  // namespace unisono::core

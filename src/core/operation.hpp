@@ -1,0 +1,80 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "bootstrap/team.hpp"
+#include "core/task.hpp"
+
+namespace unisono::core {
+
+class Handover;
+class Request;
+
+/// Something that a rank has been asked to do. That of a synchronous call lives on its stack.
+struct Operation {
+  explicit Operation(bool transfer) : is_transfer(transfer) {}
+
+  const bool is_transfer;
+  /// The host has no more to do: the result is there, or is queued on the GPU, or it has failed.
+  std::atomic<bool> finished{false};
+  std::exception_ptr error;
+  Handover* handover = nullptr;
+  std::shared_ptr<Request> request;  ///< Keeps an asynchronous operation alive until it finishes.
+};
+
+/// Collectives that run together. With neither tasks nor a rejection it only marks a place.
+struct Batch : Operation {
+  Batch() : Operation(false) {}
+
+  std::span<const Task> tasks;
+  const char* rejection = nullptr;  ///< Why this rank's call was bad.
+  Batch* next = nullptr;
+};
+
+/// Finishes operations for whichever thread drives the rank.
+class Completions {
+ public:
+  explicit Completions(bootstrap::Team& team) : team_(team) {}
+
+  /// The operation may be gone as soon as this returns.
+  void finish(Operation& operation, std::exception_ptr error = nullptr) {
+    if (error) operation.error = std::move(error);
+    if (operation.request) detach(operation);
+    operation.finished.store(true, std::memory_order_release);
+    team_.notify(team_.rank());
+  }
+
+  /// The requests that have had an operation finish. They are told once no lock is held.
+  std::vector<std::shared_ptr<Request>> requests;
+
+ private:
+  void detach(Operation& operation);
+
+  bootstrap::Team& team_;
+};
+
+/// Measures for how long a sign of progress has stayed the same.
+class Stall {
+ public:
+  bootstrap::Clock::duration measure(std::uint64_t progress, bootstrap::Clock::time_point now) {
+    if (std::exchange(progress_, progress) != progress ||
+        since_ == bootstrap::Clock::time_point{}) {
+      since_ = now;
+    }
+    return now - since_;
+  }
+
+ private:
+  std::uint64_t progress_ = 0;
+  bootstrap::Clock::time_point since_;
+};
+
+/// Who was there just before the rank last looked for news; a peer that was not sends no more.
+using Survey = std::span<const bootstrap::Presence>;
+
+}  // namespace unisono::core

@@ -1,0 +1,244 @@
+#include "core/progress.hpp"
+
+#include <fmt/core.h>
+
+#include "bootstrap/thread.hpp"
+#include "core/request.hpp"
+#include "unisono/error.hpp"
+
+namespace unisono::core {
+namespace {
+
+using bootstrap::Clock;
+
+/// Nothing rings when the GPU finishes.
+constexpr std::chrono::microseconds gpu_poll_interval{100};
+
+}  // namespace
+
+void Progress::run_in_turn(Operation& operation, std::unique_lock<std::mutex>& lock) {
+  const Attendance attendance(*this);
+  if (!lock) lock.lock();
+  take_inbox();
+  driver_.admit(operation);
+  driver_.advance();
+  report(lock);
+  finish_waiting(operation);
+}
+
+void Progress::finish_waiting(Operation& operation) {
+  const auto finished = [&] { return operation.finished.load(std::memory_order_acquire); };
+  const Attendance attendance(*this);
+  try {
+    drive_until(finished, false, true);
+  } catch (...) {
+    // The operation is on this stack, and the caller is about to take its buffers back.
+    if (!finished()) abort_for_interrupt();
+    drive_until(finished, false, false);
+    throw;
+  }
+}
+
+void Progress::abort_for_interrupt() {
+  team_.fail(bootstrap::Fault::aborted, team_.rank(),
+             fmt::format("rank {} was interrupted", team_.rank()));
+}
+
+void Progress::prepare_for(std::size_t count, const std::shared_ptr<void>& owner) {
+  if (in_flight_ + count > max_calls_in_flight) {
+    throw InvalidArgument(fmt::format("more than {} calls would be in flight; wait for some first",
+                                      max_calls_in_flight));
+  }
+  const std::lock_guard lock(mutex_);
+  if (stopping_) throw AbortedError("the communicator has been closed");
+  if (!thread_.joinable()) {
+    thread_ = bootstrap::start_thread("unisono-async", [this, owner] { serve(); });
+  }
+}
+
+void Progress::start(Operation& operation) {
+  const std::lock_guard lock(mutex_);
+  inbox_.push_back(&operation);
+  ++in_flight_;
+  has_inbox_ = true;
+}
+
+void Progress::wake() {
+  if (attendants_ == 0) {
+    // The lock makes sure that the thread is either before its test or asleep.
+    std::unique_lock lock(mutex_);
+    const bool has_stopped = stopping_;
+    lock.unlock();
+    wanted_.notify_one();
+    // What slipped in during `close` is refused here, as no thread is left to do it.
+    if (has_stopped) drive(Clock::now(), std::unique_lock(drive_mutex_));
+  }
+  team_.bell().announce();
+}
+
+void Progress::take_inbox() {
+  if (!has_inbox_) return;
+  std::unique_lock lock(mutex_);
+  const std::vector<Operation*> operations = std::exchange(inbox_, {});
+  has_inbox_ = false;
+  lock.unlock();
+  for (Operation* operation : operations) driver_.admit(*operation);
+}
+
+void Progress::report(std::unique_lock<std::mutex>& lock) {
+  team_.ring();
+  const auto requests = std::exchange(driver_.finished_requests(), {});
+  lock.unlock();
+  if (requests.empty()) return;
+  in_flight_ -= requests.size();
+  for (const auto& request : requests) request->count_finished_operation();
+}
+
+bool Progress::poll(Clock::time_point now) {
+  return drive(now, std::unique_lock(drive_mutex_, std::try_to_lock));
+}
+
+bool Progress::drive(Clock::time_point now, std::unique_lock<std::mutex> lock) {
+  if (!lock) return false;
+  const std::uint64_t before = driver_.progress();
+  take_inbox();
+  driver_.advance_thoroughly(now);
+  const bool moved = driver_.progress() != before;
+  report(lock);
+  return (has_watched_ && poll_watched()) || moved;
+}
+
+void Progress::watch(std::shared_ptr<Request> request) {
+  {
+    const std::lock_guard lock(mutex_);
+    watched_.push_back(std::move(request));
+    ++in_flight_;
+    has_watched_ = true;
+  }
+  wake();
+}
+
+bool Progress::poll_watched() {
+  std::vector<std::shared_ptr<Request>> done;
+  {
+    const std::lock_guard lock(mutex_);
+    std::erase_if(watched_, [&](const auto& request) {
+      if (request->is_done()) done.push_back(request);
+      return !done.empty() && done.back() == request;
+    });
+    has_watched_ = !watched_.empty();
+    in_flight_ -= done.size();
+  }
+  for (const auto& request : done) request->report_done();
+  return !done.empty();
+}
+
+void Progress::check_interrupt(Clock::time_point now, Clock::time_point& due) const {
+  if (now < due || !check_interrupt_) return;
+  due = now + bootstrap::tick;
+  check_interrupt_();
+}
+
+void Progress::drive_until(const std::function<bool()>& done, bool polls_gpu,
+                           bool is_callers_thread) {
+  if (done()) return;
+  // The library's thread shares its core with the application.
+  Backoff backoff(crowded_ || !is_callers_thread);
+  Clock::time_point interrupt_due = Clock::now() + bootstrap::tick;
+  do {
+    const auto now = Clock::now();
+    bool moved = poll(now);
+    if (!moved && !done() && !backoff.pause(now)) {
+      team_.bell().sleep_unless(
+          [&] {
+            moved = drive(now, std::unique_lock(drive_mutex_));
+            return moved || done();
+          },
+          polls_gpu || has_watched_ ? Clock::duration(gpu_poll_interval) : bootstrap::tick);
+    }
+    if (moved) backoff.reset(Clock::now());
+    if (is_callers_thread) check_interrupt(now, interrupt_due);
+  } while (!done());
+}
+
+void Progress::wait(const std::function<bool()>& done, bool polls_gpu) {
+  const Attendance attendance(*this);
+  drive_until(done, polls_gpu, true);
+}
+
+bool Progress::sleep_until(const std::function<bool()>& done, Clock::time_point deadline) {
+  Clock::time_point interrupt_due = Clock::now() + bootstrap::tick;
+  for (auto now = Clock::now(); !done() && now < deadline; now = Clock::now()) {
+    check_interrupt(now, interrupt_due);
+    team_.bell().sleep_unless(done, std::min<Clock::duration>(deadline - now, bootstrap::tick));
+  }
+  return done();
+}
+
+void Progress::serve() {
+  const auto is_wanted = [&] { return in_flight_ != 0 && attendants_ == 0 && !stopping_; };
+  for (;;) {
+    {
+      std::unique_lock lock(mutex_);
+      wanted_.wait(lock, [&] { return is_wanted() || stopping_; });
+      if (stopping_) return;
+    }
+    drive_until([&] { return !is_wanted(); }, false, false);
+  }
+}
+
+bool Progress::has_calls_on_buffers() {
+  std::unique_lock lock(drive_mutex_);
+  take_inbox();
+  const bool has_calls = !driver_.has_only_rejections();
+  report(lock);
+  return has_calls;
+}
+
+std::shared_ptr<GpuEngines> Progress::gpu_if_any() {
+  const std::lock_guard lock(drive_mutex_);
+  return driver_.engines().gpu_if_any();
+}
+
+void Progress::close() {
+  const Attendance attendance(*this);
+  std::unique_lock lock(drive_mutex_);
+  take_inbox();
+  driver_.begin_closing();
+  report(lock);
+
+  // The caller has had its error for a bad call; peers that come much later get another.
+  const auto give_up_rejections = Clock::now() + std::chrono::seconds(1);
+  const auto is_settled = [&] {
+    const std::lock_guard settled_lock(drive_mutex_);
+    return driver_.is_idle() ||
+           (driver_.has_only_rejections() && Clock::now() > give_up_rejections);
+  };
+  std::exception_ptr interrupt;
+  try {
+    drive_until(is_settled, false, true);
+  } catch (...) {
+    interrupt = std::current_exception();
+    abort_for_interrupt();
+  }
+
+  lock.lock();
+  driver_.cancel_all();
+  auto gpu = driver_.engines().release_gpu();
+  report(lock);
+  gpu.reset();  // Waits for the GPU.
+  drive_until([&] { return !has_watched_; }, true, false);
+
+  std::unique_lock thread_lock(mutex_);
+  stopping_ = true;
+  std::thread thread = std::move(thread_);
+  thread_lock.unlock();
+  wanted_.notify_one();
+  team_.bell().announce();
+  // A callback may close the communicator.
+  if (thread.get_id() == std::this_thread::get_id()) thread.detach();
+  if (thread.joinable()) thread.join();
+  if (interrupt) std::rethrow_exception(interrupt);
+}
+
+}  // namespace unisono::core

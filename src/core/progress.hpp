@@ -1,0 +1,114 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <thread>
+
+#include "core/backoff.hpp"
+#include "core/driver.hpp"
+
+namespace unisono::core {
+
+/// Decides which thread drives a rank. A thread that waits for one of its operations drives them
+/// all; a thread of the library takes over only while asynchronous work has nobody waiting.
+class Progress {
+ public:
+  Progress(bootstrap::Team& team, std::function<void()> check_interrupt)
+      : team_(team),
+        driver_(team),
+        check_interrupt_(std::move(check_interrupt)),
+        crowded_(team.arena()->ranks_outnumber_cores()) {}
+
+  /// Runs a synchronous operation to its end, on this thread unless another is at it already.
+  void run(Operation& operation) {
+    std::unique_lock lock(drive_mutex_, std::try_to_lock);
+    if (!lock || in_flight_.load(std::memory_order_acquire) != 0)
+      return run_in_turn(operation, lock);
+    driver_.admit(operation);
+    for (int spins = crowded_ ? 1 : fast_spins; spins > 0; --spins) {
+      driver_.advance();
+      if (operation.finished.load(std::memory_order_relaxed)) return;
+      relax();
+    }
+    lock.unlock();
+    finish_waiting(operation);
+  }
+
+  /// Refuses if `count` more asynchronous operations would be too many. Starts the thread, which
+  /// keeps `owner` alive until `close`.
+  void prepare_for(std::size_t count, const std::shared_ptr<void>& owner);
+  /// Hands over an asynchronous operation. `wake` must follow the last of a series.
+  void start(Operation& operation);
+  void wake();
+
+  /// While one exists, the library's thread leaves the driving to the caller.
+  class Attendance {
+   public:
+    explicit Attendance(Progress& progress) : progress_(progress) { ++progress.attendants_; }
+    Attendance(const Attendance&) = delete;
+    Attendance& operator=(const Attendance&) = delete;
+    ~Attendance() {
+      if (--progress_.attendants_ == 0 && progress_.in_flight_ != 0) progress_.wake();
+    }
+
+   private:
+    Progress& progress_;
+  };
+
+  /// Drives once, if no other thread is. Returns whether anything got further.
+  bool poll(bootstrap::Clock::time_point now);
+
+  /// Drives until `done`, which the end of an operation makes true; with `polls_gpu`, which the GPU
+  /// does. Passes on what check_interrupt throws.
+  void wait(const std::function<bool()>& done, bool polls_gpu = false);
+  /// Sleeps until `done` or the deadline, and leaves the driving to others.
+  bool sleep_until(const std::function<bool()>& done, bootstrap::Clock::time_point deadline);
+
+  /// Tells the request, from some thread, when its GPU work has finished.
+  void watch(std::shared_ptr<Request> request);
+
+  /// Waits for all operations that are worth it, and for the GPU; then ends the thread.
+  void close();
+
+  /// Whether the host has yet to finish any operation other than a rejection.
+  [[nodiscard]] bool has_calls_on_buffers();
+  [[nodiscard]] bool is_crowded() const { return crowded_; }
+  std::shared_ptr<GpuEngines> gpu_if_any();
+
+ private:
+  /// Some microseconds, in which a wait reads no clock and keeps the lock.
+  static constexpr int fast_spins = 256;
+
+  void run_in_turn(Operation& operation, std::unique_lock<std::mutex>& lock);
+  void finish_waiting(Operation& operation);
+  bool drive(bootstrap::Clock::time_point now, std::unique_lock<std::mutex> lock);
+  /// These two need the drive lock; the second gives it up.
+  void take_inbox();
+  void report(std::unique_lock<std::mutex>& lock);
+  bool poll_watched();
+  void drive_until(const std::function<bool()>& done, bool polls_gpu, bool is_callers_thread);
+  void check_interrupt(bootstrap::Clock::time_point now, bootstrap::Clock::time_point& due) const;
+  void abort_for_interrupt();
+  void serve();
+
+  bootstrap::Team& team_;
+  std::mutex drive_mutex_;
+  Driver driver_;
+  const std::function<void()> check_interrupt_;
+  const bool crowded_;
+
+  std::atomic<std::size_t> in_flight_{0};  // Asynchronous operations, and watched requests.
+  std::atomic<int> attendants_{0};
+  std::atomic<bool> has_inbox_{false};
+  std::atomic<bool> has_watched_{false};
+  std::atomic<bool> stopping_{false};
+
+  std::mutex mutex_;  // Guards the rest; it is never held for long.
+  std::condition_variable wanted_;
+  std::vector<Operation*> inbox_;
+  std::vector<std::shared_ptr<Request>> watched_;
+  std::thread thread_;
+};
+
+}  // namespace unisono::core

@@ -1,0 +1,117 @@
+#include "core/rank.hpp"
+
+#include <fmt/core.h>
+
+#include "bootstrap/rendezvous.hpp"
+#include "core/request.hpp"
+#include "unisono/error.hpp"
+
+namespace unisono::core {
+namespace {
+
+using bootstrap::Arena;
+using bootstrap::Team;
+
+std::size_t team_bytes(int size) { return Team::extent_bytes(size, Areas(size).end); }
+
+}  // namespace
+
+Rank::Rank(std::unique_ptr<Team> team, const Settings& settings)
+    : team_(std::move(team)), settings_(settings), progress_(*team_, settings.check_interrupt) {
+  team_->set_timeout(settings.timeout);
+}
+
+std::shared_ptr<Rank> Rank::make(std::unique_ptr<Team> team, const Settings& settings) {
+  // A forked child has neither the threads nor the right to tidy up.
+  return {new Rank(std::move(team), settings), [](Rank* rank) {
+            if (!rank->is_forked()) delete rank;
+          }};
+}
+
+bootstrap::Extent Rank::found_team(Arena& arena, int size, std::size_t piece_bytes,
+                                   std::span<const std::uint32_t> processes) {
+  const bootstrap::Extent extent = arena.reserve(team_bytes(size));
+  Team::found(arena, extent, piece_bytes, processes);
+  return extent;
+}
+
+std::shared_ptr<Rank> Rank::join(const bootstrap::Invitation& invitation,
+                                 const Settings& settings) {
+  std::unique_ptr<Team> team;
+  const auto take_seat = [&](const std::shared_ptr<Arena>& arena) {
+    arena->enrol_rank();
+    team = std::make_unique<Team>(
+        arena, bootstrap::Extent{Arena::first_offset, team_bytes(invitation.size)}, invitation.rank,
+        invitation.size);
+  };
+  if (invitation.rank == 0) {
+    const auto arena = Arena::create();
+    found_team(*arena, invitation.size, settings.piece_bytes, {});
+    take_seat(arena);
+    if (invitation.size > 1) bootstrap::host_ranks(invitation, settings, arena->descriptor());
+  } else {
+    bootstrap::visit_host(invitation, settings, [&](bootstrap::FileDescriptor file) {
+      take_seat(Arena::adopt(std::move(file)));
+    });
+  }
+  return make(std::move(team), settings);
+}
+
+std::vector<std::shared_ptr<Rank>> Rank::all_in_process(int size, const Settings& settings) {
+  if (size < 1 || size > max_ranks) {
+    throw InvalidArgument(
+        fmt::format("size {} is out of range: it must be 1 to {}", size, max_ranks));
+  }
+  const auto arena = Arena::create();
+  const auto extent =
+      found_team(*arena, size, settings.piece_bytes, std::vector(size, arena->process()));
+  for (int rank = 0; rank < size; ++rank) arena->enrol_rank();
+  std::vector<std::shared_ptr<Rank>> ranks;
+  ranks.reserve(size);
+  for (int rank = 0; rank < size; ++rank) {
+    ranks.push_back(make(std::make_unique<Team>(arena, extent, rank, size), settings));
+  }
+  return ranks;
+}
+
+std::shared_ptr<Rank> Rank::sibling(bootstrap::Extent extent, int rank, int size) {
+  Settings settings = settings_;
+  settings.timeout = team_->timeout();
+  return make(std::make_unique<Team>(team_->arena(), extent, rank, size), settings);
+}
+
+void Rank::reject(std::string_view reason) {
+  if (is_closed_ || team_->has_failed()) return;
+  const auto request = std::make_shared<Request>();
+  request->add_rejection(shared_from_this(), reason);
+  request->start();
+}
+
+void Rank::synchronize() {
+  Batch marker;
+  run(marker);
+  if (const auto gpu = progress_.gpu_if_any()) {
+    try {
+      progress_.wait([&] { return gpu->link.chain().is_drained(); }, true);
+    } catch (const DeviceError&) {
+      if (!team_->has_failed()) throw;
+    }
+  }
+  if (team_->has_failed()) std::rethrow_exception(team_->error());
+}
+
+void Rank::abort(std::string_view reason) {
+  if (team_->has_left(team_->rank())) return;
+  team_->fail(bootstrap::Fault::aborted, team_->rank(),
+              fmt::format("rank {} has aborted the communicator{}{}", team_->rank(),
+                          reason.empty() ? "" : ": ", reason));
+}
+
+void Rank::close() {
+  if (is_forked() || is_closed_.exchange(true)) return;
+  const auto self = shared_from_this();  // The thread that ends here may hold the last reference.
+  progress_.close();
+  team_->leave();
+}
+
+}  // namespace unisono::core

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+
+#include "bootstrap/invitation.hpp"
+#include "core/handover.hpp"
+#include "core/progress.hpp"
+#include "unisono/error.hpp"
+
+namespace unisono::core {
+
+/// What stands behind a Communicator. Handles to unfinished work share it.
+class Rank : public std::enable_shared_from_this<Rank> {
+ public:
+  /// Meets the other ranks of a new job.
+  static std::shared_ptr<Rank> join(const bootstrap::Invitation& invitation,
+                                    const Settings& settings);
+  static std::vector<std::shared_ptr<Rank>> all_in_process(int size, const Settings& settings);
+
+  /// The shared memory for a team of ranks whose processes are known.
+  static bootstrap::Extent found_team(bootstrap::Arena& arena, int size, std::size_t piece_bytes,
+                                      std::span<const std::uint32_t> processes);
+  /// A rank of a team that was founded in this one's arena, with this one's settings.
+  std::shared_ptr<Rank> sibling(bootstrap::Extent extent, int rank, int size);
+
+  bootstrap::Team& team() { return *team_; }
+  Progress& progress() { return progress_; }
+  SideStreams& side_streams() { return side_streams_; }
+  [[nodiscard]] bool is_forked() const { return mark_.forked(); }
+  void check_not_forked() const {
+    if (is_forked()) throw Error("a forked child cannot use its parent's communicator");
+  }
+
+  /// Runs a synchronous operation, and throws its error.
+  void run(Operation& operation) {
+    progress_.run(operation);
+    if (operation.error) std::rethrow_exception(operation.error);
+  }
+
+  /// Tells the peers that this rank's next collective was bad, without waiting for them.
+  void reject(std::string_view reason);
+
+  void synchronize();
+  void abort(std::string_view reason);
+  void close();
+
+ private:
+  static std::shared_ptr<Rank> make(std::unique_ptr<bootstrap::Team> team,
+                                    const Settings& settings);
+  Rank(std::unique_ptr<bootstrap::Team> team, const Settings& settings);
+
+  device::ProcessMark mark_;
+  std::unique_ptr<bootstrap::Team> team_;
+  Settings settings_;
+  SideStreams side_streams_;
+  Progress progress_;
+  std::atomic<bool> is_closed_{false};
+};
+
+}  // namespace unisono::core

@@ -1,0 +1,298 @@
+#include "core/request.hpp"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "core/check_call.hpp"
+#include "core/rank.hpp"
+#include "unisono/error.hpp"
+
+namespace unisono::core {
+
+using bootstrap::Clock;
+
+Request::Share& Request::share_of(const std::shared_ptr<Rank>& rank) {
+  const auto found = std::ranges::find(shares_, rank, &Share::rank);
+  return found != shares_.end() ? *found : shares_.emplace_back(rank);
+}
+
+void Request::add(const std::shared_ptr<Rank>& rank, const Call& call) {
+  Share& share = share_of(rank);
+  const bootstrap::Team& team = rank->team();
+  try {
+    if (is_transfer(call)) {
+      Transfer& transfer = share.transfers.emplace_back();
+      transfer.peer = call.peer;
+      transfer.tag = call.tag;
+      check_call(call, team.rank(), team.size(), transfer.task);
+    } else {
+      share.has_batch = true;
+      check_call(call, team.rank(), team.size(), share.tasks);
+    }
+  } catch (const Error&) {
+    if (!bad_call_) bad_call_ = std::current_exception();
+  }
+}
+
+void Request::add_rejection(const std::shared_ptr<Rank>& rank, std::string_view reason) {
+  rejection_ = reason;
+  Share& share = share_of(rank);
+  share.has_batch = true;
+  share.batch.rejection = rejection_.c_str();
+}
+
+void Request::check(bool blocks) {
+  if (bad_call_) std::rethrow_exception(bad_call_);
+  std::vector<const Task*> tasks;
+  for (const Share& share : shares_) {
+    std::optional<std::uint64_t> capture;
+    for (const Task& task : share.tasks) {
+      tasks.push_back(&task);
+      if (task.device.is_cpu()) continue;
+      if (capture.value_or(task.capture) != task.capture) {
+        throw InvalidArgument(
+            "collectives that run together must be in one graph capture, or none");
+      }
+      capture = task.capture;
+    }
+    for (const Transfer& transfer : share.transfers) tasks.push_back(&transfer.task);
+  }
+  if (blocks && std::ranges::any_of(tasks, [](const Task* task) { return task->capture != 0; })) {
+    throw InvalidArgument("a blocking call cannot be captured in a CUDA graph");
+  }
+  check_independent(tasks);
+  uses_gpu_ = std::ranges::any_of(tasks, [](const Task* task) { return !task->device.is_cpu(); });
+}
+
+void Request::hand_over() {
+  for (Share& share : shares_) {
+    SideStreams& streams = share.rank->side_streams();
+    share.batch.handover = &handovers_.emplace_back(share.tasks, streams);
+    for (Transfer& transfer : share.transfers) {
+      transfer.handover = &handovers_.emplace_back(std::span(&transfer.task, 1), streams);
+    }
+  }
+}
+
+void Request::issue(bool detaches, bool blocks) {
+  for (Share& share : shares_) {
+    share.batch.tasks = share.tasks;
+    if (share.has_batch) share.operations.push_back(&share.batch);
+    for (Transfer& transfer : share.transfers) share.operations.push_back(&transfer);
+    share.rank->progress().prepare_for(share.operations.size(), share.rank);
+    unfinished_ += share.operations.size();
+    // Another thread may do the queueing, and would find its own default stream.
+    detaches |= std::ranges::any_of(share.tasks, has_stream_of_thread) ||
+                std::ranges::any_of(share.transfers, has_stream_of_thread, &Transfer::task);
+  }
+  try {
+    check(blocks);
+    if (uses_gpu_ && (detaches || blocks)) hand_over();
+  } catch (const Error& error) {
+    for (const Share& share : shares_) {
+      if (share.has_batch) share.rank->reject(error.what());
+    }
+    throw;
+  }
+  for (const Share& share : shares_) {
+    for (Operation* operation : share.operations) {
+      operation->request = shared_from_this();
+      share.rank->progress().start(*operation);
+    }
+  }
+}
+
+void Request::start() {
+  issue(true, false);
+  for (const Share& share : shares_) share.rank->progress().wake();
+}
+
+void Request::run(bool blocks) {
+  {
+    std::list<Progress::Attendance> attendances;
+    for (const Share& share : shares_) attendances.emplace_back(share.rank->progress());
+    issue(false, blocks);
+    if (shares_.size() > 1) {
+      drive_together();
+      attendances.clear();  // This thread can sleep for only one rank; their own threads take over.
+    }
+    try {
+      await_host();
+    } catch (...) {
+      // The caller is about to take its buffers back.
+      for (const Share& share : shares_) share.rank->abort("it was interrupted");
+      for (const Share& share : shares_) {
+        while (!is_finished(share)) share.rank->progress().poll(Clock::now());
+      }
+      throw;
+    }
+  }
+  join(std::nullopt);
+  if (blocks) synchronize();
+}
+
+void Request::drive_together() {
+  Backoff backoff(shares_.front().rank->progress().is_crowded());
+  while (!is_queued()) {
+    const auto now = Clock::now();
+    bool moved = false;
+    for (const Share& share : shares_) moved |= share.rank->progress().poll(now);
+    if (moved) {
+      backoff.reset(Clock::now());
+    } else if (!backoff.pause(now)) {
+      return;
+    }
+  }
+}
+
+bool Request::is_finished(const Share& share) {
+  // Later operations tend to finish last, so this mostly stops at the first that it tries.
+  return std::all_of(share.operations.rbegin(), share.operations.rend(),
+                     [](const Operation* operation) {
+                       return operation->finished.load(std::memory_order_acquire);
+                     });
+}
+
+bool Request::is_queued() const { return std::ranges::all_of(shares_, is_finished); }
+
+void Request::await_host() {
+  for (const Share& share : shares_) {
+    if (is_finished(share)) continue;
+    share.rank->check_not_forked();
+    share.rank->progress().wait([&] { return is_finished(share); });
+  }
+}
+
+void Request::join(std::optional<StreamView> stream) {
+  std::exception_ptr failure;
+  try {
+    for (const Handover& handover : handovers_) handover.join(stream);
+  } catch (const Error&) {
+    failure = std::current_exception();
+  }
+  if (const auto own = error()) failure = own;
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Request::wait(std::optional<StreamView> stream) {
+  await_host();
+  join(stream);
+}
+
+bool Request::wait_for(std::chrono::nanoseconds patience) {
+  const auto deadline =
+      Clock::now() + std::min<std::chrono::nanoseconds>(patience, std::chrono::years(100));
+  for (const Share& share : shares_) {
+    if (!share.rank->progress().sleep_until([&] { return is_finished(share); }, deadline)) {
+      return false;
+    }
+  }
+  join(std::nullopt);
+  return true;
+}
+
+void Request::synchronize() {
+  await_host();
+  if (!is_done()) shares_.front().rank->progress().wait([&] { return is_done(); }, true);
+  if (const auto failure = error()) std::rethrow_exception(failure);
+}
+
+bool Request::is_done() noexcept {
+  if (!is_queued()) return false;
+  if (!uses_gpu_) return true;
+  const std::lock_guard lock(mutex_);
+  if (gpu_verdict_) return true;
+  std::exception_ptr verdict;
+  try {
+    if (!std::ranges::all_of(handovers_, &Handover::is_done)) return false;
+  } catch (...) {
+    verdict = std::current_exception();
+  }
+  const auto fault = fault_of_any_team();
+  gpu_verdict_ = fault ? fault : verdict;
+  return true;
+}
+
+std::exception_ptr Request::fault_of_any_team() const {
+  for (const Share& share : shares_) {
+    if (share.rank->team().has_failed()) return share.rank->team().error();
+  }
+  return nullptr;
+}
+
+std::exception_ptr Request::error() {
+  for (const Share& share : shares_) {
+    for (const Operation* operation : share.operations) {
+      if (operation->finished.load(std::memory_order_acquire) && operation->error) {
+        return operation->error;
+      }
+    }
+  }
+  if (!uses_gpu_) return nullptr;
+  // A fault makes kernels skip their work, so it counts against any that was not seen to be done.
+  const std::lock_guard lock(mutex_);
+  return gpu_verdict_ ? *gpu_verdict_ : fault_of_any_team();
+}
+
+int Request::source() const {
+  for (const Share& share : shares_) {
+    for (const Transfer& transfer : share.transfers) {
+      if (!transfer.sends() && transfer.finished.load(std::memory_order_acquire)) {
+        return transfer.peer;
+      }
+    }
+  }
+  return -1;
+}
+
+void Request::call(const std::vector<Work::Callback>& callbacks) {
+  for (const Work::Callback& callback : callbacks) {
+    try {
+      callback(error());
+    } catch (const std::exception& failure) {
+      // There is no caller to throw to, and the library never ends the process.
+      std::fprintf(stderr, "unisono: a callback threw: %s\n", failure.what());
+    } catch (...) {
+      std::fputs("unisono: a callback threw\n", stderr);
+    }
+  }
+}
+
+void Request::on_queued(Work::Callback callback) {
+  std::unique_lock lock(mutex_);
+  if (unfinished_ != 0) return on_queued_.push_back(std::move(callback));
+  lock.unlock();
+  call({std::move(callback)});
+}
+
+void Request::on_done(Work::Callback callback) {
+  std::unique_lock lock(mutex_);
+  on_done_.push_back(std::move(callback));
+  const bool is_through = unfinished_ == 0;
+  lock.unlock();
+  if (is_through) await_gpu_for_callbacks();
+}
+
+void Request::count_finished_operation() {
+  std::unique_lock lock(mutex_);
+  if (--unfinished_ != 0) return;
+  const auto callbacks = std::move(on_queued_);
+  const bool has_more = !on_done_.empty();
+  lock.unlock();
+  call(callbacks);
+  if (has_more) await_gpu_for_callbacks();
+}
+
+void Request::await_gpu_for_callbacks() {
+  if (is_done()) return report_done();
+  shares_.front().rank->progress().watch(shared_from_this());
+}
+
+void Request::report_done() {
+  std::unique_lock lock(mutex_);
+  const auto callbacks = std::exchange(on_done_, {});
+  lock.unlock();
+  call(callbacks);
+}
+
+}  // namespace unisono::core

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "core/handover.hpp"
+#include "core/mailbox.hpp"
+#include "unisono/work.hpp"
+
+namespace unisono::core {
+
+class Rank;
+
+/// Calls that were issued together, on one rank or several: what stands behind a Work or a Group.
+class Request : public std::enable_shared_from_this<Request> {
+ public:
+  /// Checks a call and keeps it. The first bad one is thrown by `start` or `run`.
+  void add(const std::shared_ptr<Rank>& rank, const Call& call);
+  void add_rejection(const std::shared_ptr<Rank>& rank, std::string_view reason);
+
+  /// Issues the calls, and returns at once.
+  void start();
+  /// Issues the calls, and returns as synchronous ones do; with `blocks`, when the GPU is through.
+  void run(bool blocks = false);
+
+  // The rest is for after that; see Work.
+
+  void wait(std::optional<StreamView> stream);
+  bool wait_for(std::chrono::nanoseconds patience);
+  void synchronize();
+  [[nodiscard]] bool is_done() noexcept;
+  [[nodiscard]] std::exception_ptr error();
+  [[nodiscard]] int source() const;
+  void on_queued(Work::Callback callback);
+  void on_done(Work::Callback callback);
+
+  // For Progress, with no lock held.
+
+  void count_finished_operation();
+  void report_done();
+
+ private:
+  /// One rank's share. Its collectives are one batch.
+  struct Share {
+    explicit Share(std::shared_ptr<Rank> owner) : rank(std::move(owner)) {}
+
+    std::shared_ptr<Rank> rank;
+    bool has_batch = false;
+    Batch batch;
+    std::vector<Task> tasks;
+    std::list<Transfer> transfers;
+    std::vector<Operation*> operations;
+  };
+
+  Share& share_of(const std::shared_ptr<Rank>& rank);
+  void check(bool blocks);
+  void hand_over();
+  void issue(bool detaches, bool blocks);
+  void drive_together();
+  void await_host();
+  void join(std::optional<StreamView> stream);
+  static bool is_finished(const Share& share);
+  [[nodiscard]] bool is_queued() const;
+  [[nodiscard]] std::exception_ptr fault_of_any_team() const;
+  void await_gpu_for_callbacks();
+  void call(const std::vector<Work::Callback>& callbacks);
+
+  std::list<Share> shares_;
+  std::list<Handover> handovers_;
+  std::exception_ptr bad_call_;
+  std::string rejection_;
+  bool uses_gpu_ = false;
+
+  std::mutex mutex_;
+  std::size_t unfinished_ = 0;
+  std::optional<std::exception_ptr> gpu_verdict_;  // Set when the GPU is first seen to be through.
+  std::vector<Work::Callback> on_queued_;
+  std::vector<Work::Callback> on_done_;
+};
+
+}  // namespace unisono::core

@@ -1,0 +1,222 @@
+#include "core/sequencer.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/handover.hpp"
+#include "unisono/error.hpp"
+
+namespace unisono::core {
+namespace {
+
+/// The tasks that one record holds. It depends on the signatures alone, so ranks that agree on the
+/// calls agree on this.
+std::span<const Task> first_exchange(std::span<const Task> tasks, int size) {
+  if (tasks.size() == 1) return tasks;
+  std::size_t count = 0;
+  std::size_t room = Record::capacity - RecordWriter::payload_budget;
+  while (count < tasks.size()) {
+    const Signature& signature = tasks[count].signature;
+    const std::size_t bytes = RecordWriter::overhead(signature, size) * signature.parts;
+    if (bytes > room || count + signature.parts > Record::max_entries) break;
+    room -= bytes;
+    count += signature.parts;
+  }
+  return tasks.first(count);
+}
+
+}  // namespace
+
+bool Sequencer::has_only_rejections() const {
+  for (const Batch* batch = head_; batch != nullptr; batch = batch->next) {
+    if (batch->rejection == nullptr) return false;
+  }
+  return true;
+}
+
+std::uint64_t Sequencer::progress() const {
+  if (phase_ == Phase::pipeline) return steps_ + engines_.host().pipeline().progress();
+  if (phase_ == Phase::gpu) return steps_ + engines_.gpu().collectives.progress();
+  return steps_;
+}
+
+void Sequencer::advance() {
+  while (head_ != nullptr) {
+    try {
+      if (!advance(*head_)) return;
+      pop(nullptr);
+    } catch (const MismatchError&) {
+      engines_.host().pipeline().end_exchange();
+      pop(std::current_exception());
+    }
+  }
+}
+
+void Sequencer::pop(std::exception_ptr error) {
+  Batch& batch = *std::exchange(head_, head_->next);
+  phase_ = Phase::begin;
+  ++steps_;
+  completions_.finish(batch, std::move(error));
+}
+
+bool Sequencer::advance(Batch& batch) {
+  for (;; ++steps_) {
+    switch (phase_) {
+      case Phase::begin:
+        if (team_.has_failed()) std::rethrow_exception(team_.error());
+        if (batch.tasks.empty() && batch.rejection == nullptr) return true;
+        if (batch.handover != nullptr) batch.handover->begin();
+        left_ = batch.tasks;
+        phase_ = Phase::post;
+        [[fallthrough]];
+      case Phase::post:
+        // A rejection does not wait for its exchange, so the next call has to.
+        if (!board_.is_complete()) return false;
+        if (batch.rejection != nullptr) {
+          post_rejection(batch.rejection);
+          return true;
+        }
+        post();
+        ++steps_;
+        phase_ = Phase::agree;
+        [[fallthrough]];
+      case Phase::agree:
+        if (!board_.is_complete()) return false;
+        agree(board_, team_.rank(), exchange_, left_.size(), routes_.data());
+        next_ = 0;
+        has_gpu_calls_ = false;
+        phase_ = Phase::dispatch;
+        [[fallthrough]];
+      case Phase::dispatch:
+        if (dispatch()) break;
+        engines_.host().pipeline().end_exchange();
+        left_ = left_.subspan(exchange_.size());
+        if (left_.empty()) return true;
+        phase_ = Phase::post;
+        break;
+      case Phase::pipeline:
+        if (!engines_.host().pipeline().advance()) return false;
+        phase_ = Phase::dispatch;
+        break;
+      case Phase::gpu:
+        if (!engines_.gpu().collectives.advance()) return false;
+        // After a fault the kernel does nothing.
+        if (team_.has_failed()) std::rethrow_exception(team_.error());
+        phase_ = Phase::dispatch;
+        break;
+    }
+  }
+}
+
+void Sequencer::post() {
+  exchange_ = first_exchange(left_, team_.size());
+  Record& record = board_.draft();
+  RecordWriter writer(record, exchange_.size());
+  const std::size_t first_parts = exchange_[0].signature.parts;
+  std::size_t staged_parts = 0;
+  for (std::size_t index = 0; index < exchange_.size(); ++index) {
+    const Task& task = exchange_[index];
+    Entry entry{task.signature};
+    if (!task.table.empty()) entry.table_at = writer.append(task.table.data(), task.table.size());
+    if (!task.device.is_cpu()) {
+      engines_.gpu().collectives.describe(task, entry, writer);
+    } else if (engines_.host().describe(task, entry, writer) && index < first_parts) {
+      ++staged_parts;
+    }
+    record.entries()[index] = entry;
+  }
+  record.calls_left = static_cast<std::uint32_t>(left_.size());
+  board_.post();
+  if (staged_parts == first_parts) engines_.host().pipeline().stage_early(exchange_.data());
+}
+
+void Sequencer::post_rejection(const char* reason) {
+  Record& record = board_.draft();
+  record.calls_left = Record::rejected;
+  auto* text = reinterpret_cast<char*>(record.entries());
+  text[std::string_view(reason).copy(text, 4096)] = '\0';
+  board_.post();
+  engines_.host().pipeline().end_exchange();
+}
+
+bool Sequencer::dispatch() {
+  while (next_ < exchange_.size()) {
+    const std::size_t index = next_;
+    const Agreed call(board_, index, &exchange_[index]);
+    next_ += call.parts();
+    has_gpu_calls_ |= routes_[index] == Route::one_gpu;
+    if (routes_[index] == Route::eager) engines_.host().run_eager(call);
+    if (routes_[index] == Route::pipeline) {
+      engines_.host().pipeline().start(call);
+      phase_ = Phase::pipeline;
+      return true;
+    }
+  }
+  return has_gpu_calls_ && start_on_gpu();
+}
+
+bool Sequencer::start_on_gpu() {
+  gpu_calls_.clear();
+  for (std::size_t index = 0; index < exchange_.size(); index += exchange_[index].signature.parts) {
+    const Task& task = exchange_[index];
+    if (routes_[index] != Route::one_gpu ||
+        (!gpu_calls_.empty() && gpu_calls_[0].task().device != task.device)) {
+      continue;
+    }
+    gpu_calls_.emplace_back(board_, index, &task);
+    routes_[index] = Route::empty;
+  }
+  if (gpu_calls_.empty()) return false;
+  engines_.gpu().collectives.start(gpu_calls_);
+  phase_ = Phase::gpu;
+  return true;
+}
+
+bool Sequencer::awaits(int rank) const {
+  if (rank == team_.rank()) return false;
+  if (phase_ == Phase::pipeline) return engines_.host().pipeline().is_working(rank);
+  if (phase_ == Phase::gpu) return engines_.gpu().collectives.is_working(rank);
+  return !board_.has_posted(rank);
+}
+
+std::string Sequencer::describe_wait() const {
+  return left_.empty() ? "a call with a bad argument" : describe(left_[0].signature);
+}
+
+void Sequencer::inspect(bootstrap::Clock::time_point now, Survey survey) {
+  if (head_ == nullptr) return;
+  const bool exchanging = phase_ == Phase::post || phase_ == Phase::agree;
+  std::vector<int> awaited;
+  for (int rank = 0; rank < team_.size(); ++rank) {
+    if (awaits(rank)) awaited.push_back(rank);
+    // A rank that died in an exchange cannot have finished the call, even if it has posted.
+    if (survey[rank] == bootstrap::Presence::dead && (exchanging || awaits(rank))) {
+      return team_.fail_without(rank, survey[rank], describe_wait());
+    }
+  }
+  for (const int rank : awaited) {
+    if (survey[rank] == bootstrap::Presence::left) {
+      return team_.fail_without(rank, survey[rank], describe_wait());
+    }
+  }
+  if (stall_.measure(progress(), now) < team_.timeout() || awaited.empty()) return;
+
+  // The others may only be waiting for the one that has been silent longest.
+  std::ranges::stable_sort(awaited, {}, [&](int rank) { return team_.life_sign(rank); });
+  std::string who = fmt::format("rank {}", awaited[0]);
+  for (std::size_t i = 1; exchanging && i < awaited.size(); ++i) {
+    who += i < 16 ? fmt::format(", rank {}", awaited[i]) : i == 16 ? " and more" : "";
+  }
+  team_.fail(
+      bootstrap::Fault::stalled, awaited[0],
+      fmt::format("timed out after {} ms in {}: {} {}", team_.timeout().count(), describe_wait(),
+                  who, exchanging ? "did not make the call" : "stopped in the middle of it"));
+}
+
+void Sequencer::fail_all(const std::exception_ptr& error) {
+  if (const auto& gpu = engines_.gpu_if_any()) gpu->collectives.cancel();
+  while (head_ != nullptr) pop(error);
+}
+
+}  // namespace unisono::core

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "core/signature.hpp"
+#include "reduce/host_fold.hpp"
+
+namespace unisono::core {
+
+/// A range of a buffer, in bytes.
+struct Block {
+  std::size_t offset = 0;
+  std::size_t bytes = 0;
+
+  /// The part of the block that starts `from` bytes into it and is at most `width` long.
+  [[nodiscard]] Block window(std::size_t from, std::size_t width) const {
+    return from >= bytes ? Block{offset, 0} : Block{offset + from, std::min(width, bytes - from)};
+  }
+};
+
+/// Who sends which bytes to whom, as far as one rank's buffers go.
+class Layout {
+ public:
+  /// `table` is null in the even form; else it has a block for each destination, then for each
+  /// source.
+  Layout(const Signature& signature, const Plan& plan, const Block* table)
+      : plan_(plan), block_bytes_(signature.block_bytes()), table_(table) {}
+
+  [[nodiscard]] Block sent_to(int destination) const {
+    if (table_ != nullptr) return table_[destination];
+    return {plan_.splits_input() ? destination * block_bytes_ : 0, block_bytes_};
+  }
+  [[nodiscard]] Block received_from(int source) const {
+    if (table_ != nullptr) return table_[plan_.size() + source];
+    return {plan_.splits_output() ? source * block_bytes_ : 0, block_bytes_};
+  }
+
+ private:
+  Plan plan_;
+  std::size_t block_bytes_;
+  const Block* table_;
+};
+
+/// A call that has passed its checks, for one buffer pair. A side that the rank does not use has
+/// no bytes.
+struct Task {
+  Signature signature;
+  const std::byte* input = nullptr;
+  std::byte* output = nullptr;
+  std::size_t input_bytes = 0;
+  std::size_t output_bytes = 0;
+  Device device;
+  bool in_place = false;
+  StreamView stream;
+  std::uint64_t capture = 0;  ///< The graph capture that the stream is in, or 0.
+  Reduction reduction;
+  reduce::FoldFunction fold = nullptr;
+  reduce::ScaleBits scale = 0;
+  std::vector<Block> table;  ///< See Layout.
+
+  [[nodiscard]] Layout layout(const Plan& plan) const {
+    return {signature, plan, table.empty() ? nullptr : table.data()};
+  }
+  [[nodiscard]] bool has_gpu_scale() const {
+    return signature.op == Op::scaled_sum && reduction.scale_kind == Reduction::Scale::on_gpu;
+  }
+};
+
+}  // namespace unisono::core

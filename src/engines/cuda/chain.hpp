@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "bootstrap/team.hpp"
+#include "core/task.hpp"
+#include "device/runtime.hpp"
+#include "unisono/event.hpp"
+
+namespace unisono::cuda {
+
+/// Where a call's GPU work goes.
+struct Queue {
+  Device device;
+  StreamView stream;
+  std::uint64_t capture = 0;
+
+  static Queue of(const core::Task& task) { return {task.device, task.stream, task.capture}; }
+  friend bool operator==(const Queue&, const Queue&) = default;
+};
+
+/// Puts all GPU work of one rank in the order in which it was queued, whatever the streams, so that
+/// flags and staging memory need no copies for calls in flight. A graph's replay takes its place in
+/// that order when it is launched.
+class Chain {
+ public:
+  explicit Chain(bootstrap::Team& team) : team_(team) {}
+
+  /// Comes before any work on `queue`, whose device must be current.
+  void enter(const Queue& queue);
+  /// Ends a stretch of work, and returns an event after it that ranks of this process may wait for.
+  /// It must come before the caller gets its stream back.
+  device::EventHandle leave();
+
+  /// Makes `later` wait for what is on `earlier`; both are on the current device.
+  void order(Device device, StreamView earlier, StreamView later);
+
+  /// Whether all work before the last `leave` has finished. Any thread may ask.
+  [[nodiscard]] bool is_drained() const;
+  void drain() const;
+
+ private:
+  struct Events {
+    explicit Events(Device device) : last(device), last_in_capture(device), between(device) {}
+    Event last;
+    Event last_in_capture;
+    Event between;
+    std::uint64_t capture = 0;  // The one that last_in_capture belongs to.
+  };
+
+  Events& events_of(Device device);
+  [[nodiscard]] std::vector<std::shared_ptr<Events>> all_events() const;
+
+  bootstrap::Team& team_;
+  mutable std::mutex mutex_;  // Guards changes to events_ against is_drained and drain.
+  std::vector<std::shared_ptr<Events>> events_;
+  std::optional<Queue> open_;
+};
+
+}  // namespace unisono::cuda

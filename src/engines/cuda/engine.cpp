@@ -1,0 +1,203 @@
+#include "engines/cuda/engine.hpp"
+
+#include <algorithm>
+
+#include "unisono/device_guard.hpp"
+
+namespace unisono::cuda {
+namespace {
+
+constexpr int leader = Flags::leader;
+
+}  // namespace
+
+Engine::Engine(Link& link, std::byte* area)
+    : link_(link),
+      team_(link.team()),
+      desks_(reinterpret_cast<Desk*>(area)),
+      leads_(team_.rank() == leader),
+      rounds_(team_, Flags::host_staging_bytes),
+      all_segments_(team_.size()) {}
+
+void Engine::describe(const core::Task& task, core::Entry& entry, core::RecordWriter& writer) {
+  const auto expose = [&](const std::byte* data, std::size_t bytes) {
+    Remote remote = link_.mappings().lend(data, bytes, leader);
+    if (remote.exposure.key > core::Exposure::pointer) {
+      remote.exposure.extra = writer.append(&remote.handle);
+    }
+    return remote.exposure;
+  };
+  core::Details details{.input = expose(task.input, task.input_bytes),
+                        .scale = task.scale,
+                        .gpu = name_of_gpu(task.device),
+                        .capture = task.capture,
+                        .has_gpu_scale = task.has_gpu_scale()};
+  const bool one_buffer = task.input == task.output && task.input_bytes == task.output_bytes;
+  details.output = one_buffer ? details.input : expose(task.output, task.output_bytes);
+  if (details.has_gpu_scale && team_.share_process(team_.rank(), leader)) {
+    details.scale = core::Exposure::of_pointer(task.reduction.gpu_scale).offset;
+  }
+  entry.is_on_gpu = true;
+  entry.details_at = writer.append(&details);
+}
+
+void Engine::start(std::span<const core::Agreed> calls) {
+  first_call_ = calls.data();
+  queue_ = Queue::of(first_call_->task());
+  rounds_.start(calls);
+  phase_ = Phase::plan;
+
+  const DeviceGuard guard(queue_.device);
+  other_streams_.clear();
+  for (const core::Agreed& call : calls) {
+    for (int part = 0; part < call.parts(); ++part) {
+      const StreamView stream = call.task(part).stream;
+      if (stream == queue_.stream || std::ranges::count(other_streams_, stream) != 0) continue;
+      other_streams_.push_back(stream);
+      link_.chain().order(queue_.device, stream, queue_.stream);
+    }
+  }
+}
+
+bool Engine::advance() {
+  // Most polls find nothing new, and need no device.
+  if (phase_ == Phase::collect && is_working(leader)) return false;
+  const DeviceGuard guard(queue_.device);
+  while (phase_ != Phase::plan || !rounds_.is_finished()) {
+    if (phase_ == Phase::plan) plan_round();
+    if (phase_ == Phase::offer && !try_offer()) return false;
+    if (!(leads_ ? try_serve() : try_collect())) return false;
+    phase_ = Phase::plan;
+  }
+  for (const StreamView stream : other_streams_) {
+    link_.chain().order(queue_.device, queue_.stream, stream);
+  }
+  return true;
+}
+
+void Engine::cancel() {
+  if (std::exchange(holds_staging_, false)) link_.is_staging = false;
+  loan_.reset();
+}
+
+void Engine::plan_round() {
+  windows_ = rounds_.next();
+  ++round_;
+  if (queue_.capture == 0) ++flag_value_;
+  phase_ = leads_ ? Phase::serve : Phase::offer;
+  if (leads_ && rounds_.uses(Segment::loan)) {
+    desks_[leader].loan = link_.mappings().lend_staging(link_.staging(queue_.device));
+    desks_[leader].loan_round = round_;
+    team_.notify_all();
+  }
+}
+
+bool Engine::stages(int rank) const {
+  if (team_.share_process(rank, leader)) return false;
+  return std::ranges::any_of(windows_, [&](const Window& window) {
+    return window.is_staged && !window.call->all_of({rank, rank + 1}, [&](int, int part) {
+      const core::Details& details = window.call->details(rank, part);
+      return details.input.is_direct() && details.output.is_direct() && !details.has_gpu_scale;
+    });
+  });
+}
+
+Segments Engine::segments_of(int rank, std::byte* own, std::byte* loan) {
+  return {own, loan == nullptr ? nullptr : loan + (rank - 1) * rounds_.loan_bytes(),
+          link_.flags().host_staging(rank)};
+}
+
+void Engine::publish(const Offer& offer) {
+  Desk& desk = desks_[team_.rank()];
+  desk.offer = offer;
+  desk.round.store(round_, std::memory_order_release);
+  if (leads_) {
+    team_.notify_all();
+  } else {
+    team_.notify(leader);
+  }
+  team_.ring();
+}
+
+bool Engine::try_offer() {
+  const int rank = team_.rank();
+  Remote memory;
+  steps_.clear();
+  if (stages(rank)) {
+    const Desk& lender = desks_[leader];
+    if (link_.is_staging || (rounds_.uses(Segment::loan) && lender.loan_round != round_)) {
+      return false;
+    }
+    link_.is_staging = holds_staging_ = true;
+    std::byte* own = nullptr;
+    std::byte* loan = nullptr;
+    if (rounds_.uses(Segment::own)) {
+      own = link_.staging(queue_.device);
+      memory = link_.mappings().lend_staging(own);
+    }
+    if (rounds_.uses(Segment::loan)) {
+      loan = link_.mappings().borrow(leader, lender.loan.exposure, lender.loan.handle,
+                                     queue_.device, &loan_);
+    }
+    segments_ = segments_of(rank, own, loan);
+    for (const Window& window : windows_) add_staging_steps(steps_, window, rank, segments_);
+  }
+
+  std::optional<Ticket> ticket;
+  if (!link_.sees_events_of(leader, queue_, first_call_->details(leader).capture)) {
+    ticket = queue_.capture != 0 ? link_.flags().graph_ticket()
+                                 : Flags::collective_ticket(rank, flag_value_);
+  }
+  offer_ = link_.offer(queue_, steps_, ticket);
+  offer_.memory = memory;
+  publish(offer_);
+  phase_ = Phase::collect;
+  return true;
+}
+
+bool Engine::try_serve() {
+  const core::Ranks followers{leader + 1, team_.size()};
+  if (std::ranges::any_of(followers.each(), [&](int rank) { return is_working(rank); })) {
+    return false;
+  }
+  Mappings& mappings = link_.mappings();
+  offers_.clear();
+  for (const int rank : followers.each()) {
+    const Offer& offer = offers_.emplace_back(desks_[rank].offer);
+    if (offer.event == nullptr && queue_.capture == 0)
+      link_.watchdog().expect_collective(flag_value_);
+    if (!stages(rank)) continue;
+    all_segments_[rank] = segments_of(
+        rank,
+        rounds_.uses(Segment::own)
+            ? mappings.borrow(rank, offer.memory.exposure, offer.memory.handle, queue_.device)
+            : nullptr,
+        rounds_.uses(Segment::loan) ? link_.staging(queue_.device) : nullptr);
+  }
+
+  const Reach reach = [this](const core::Agreed& call, int rank, const core::Exposure& exposure) {
+    return link_.mappings().borrow(
+        rank, exposure, *call.record(rank).at<device::IpcHandle>(exposure.extra), queue_.device);
+  };
+  steps_.clear();
+  for (const Window& window : windows_) add_leader_steps(steps_, window, all_segments_, reach);
+  publish({{}, link_.serve(queue_, offers_, steps_), {}});
+  return true;
+}
+
+bool Engine::try_collect() {
+  if (is_working(leader)) return false;
+  steps_.clear();
+  if (holds_staging_) {
+    for (const Window& window : windows_) {
+      add_collecting_steps(steps_, window, team_.rank(), segments_);
+    }
+  }
+  if (offer_.event == nullptr && queue_.capture == 0)
+    link_.watchdog().expect_collective(flag_value_);
+  link_.collect(queue_, offer_, leader, desks_[leader].offer.event, steps_);
+  cancel();
+  return true;
+}
+
+}  // namespace unisono::cuda

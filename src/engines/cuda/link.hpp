@@ -1,0 +1,81 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+
+#include "engines/cuda/chain.hpp"
+#include "engines/cuda/flags.hpp"
+#include "engines/cuda/mappings.hpp"
+#include "engines/cuda/watchdog.hpp"
+
+namespace unisono::cuda {
+
+/// A follower's word that its buffers are ready, in stream order: an event if both ranks can see
+/// one, else a flag.
+struct Offer {
+  Ticket ticket;
+  device::EventHandle event = nullptr;
+  Remote memory;
+};
+
+/// One rank's means to have a peer on its GPU run a kernel on its buffers, or to run one for peers.
+///
+/// Processes on a GPU take turns, so no kernel waits; streams do, on flags. A wait is queued only
+/// after the host has heard that what ends it has been queued. So streams cannot deadlock, however
+/// they share hardware queues, and a host call that waits for the GPU always returns.
+class Link {
+ public:
+  static std::size_t area_bytes(int size) {
+    return Flags::area_bytes(size) +
+           bootstrap::round_up(Mappings::area_bytes(size), bootstrap::page_bytes);
+  }
+
+  /// `area_offset` is a multiple of the page size.
+  Link(bootstrap::Team& team, std::size_t area_offset);
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  ~Link() { mappings_->close(); }
+
+  [[nodiscard]] bootstrap::Team& team() const { return team_; }
+  [[nodiscard]] Chain& chain() { return chain_; }
+  [[nodiscard]] Mappings& mappings() const { return *mappings_; }
+
+  // What follows needs the queue's device to be current.
+
+  Flags& flags();
+  Watchdog& watchdog();
+
+  /// This rank's `staging_bytes` on the device.
+  std::byte* staging(Device device);
+  /// Set from a follower's staging copy until the copy back is queued. One call at a time may.
+  bool is_staging = false;
+
+  [[nodiscard]] bool sees_events_of(int peer, const Queue& queue,
+                                    std::uint64_t peer_capture) const {
+    return team_.share_process(team_.rank(), peer) && queue.capture == peer_capture;
+  }
+
+  /// The follower's first half. Without a ticket it offers an event.
+  Offer offer(const Queue& queue, const reduce::StepList& staging, std::optional<Ticket> ticket);
+  /// The server's part. Returns the event for the followers that offered one.
+  device::EventHandle serve(const Queue& queue, std::span<const Offer> offers,
+                            const reduce::StepList& steps);
+  /// The follower's second half, once the server has queued its part.
+  void collect(const Queue& queue, const Offer& offer, int server, device::EventHandle served,
+               const reduce::StepList& collecting);
+
+ private:
+  void launch(const Queue& queue, const reduce::StepList& steps);
+
+  bootstrap::Team& team_;
+  std::size_t area_offset_;
+  Chain chain_;
+  std::optional<Flags> flags_;
+  std::optional<Watchdog> watchdog_;
+  std::shared_ptr<Mappings> mappings_;
+  std::map<int, std::shared_ptr<void>> staging_;
+  std::vector<Ticket> tickets_;
+};
+
+}  // namespace unisono::cuda

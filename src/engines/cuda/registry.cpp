@@ -1,0 +1,124 @@
+#include "engines/cuda/registry.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "bootstrap/arena.hpp"
+#include "core/board.hpp"
+#include "unisono/device_guard.hpp"
+#include "unisono/device_memory.hpp"
+#include "unisono/error.hpp"
+#include "unisono/registration.hpp"
+
+namespace unisono {
+namespace {
+
+struct Registry {
+  std::mutex mutex;
+  std::map<const std::byte*, std::shared_ptr<cuda::Region>, std::greater<>> regions;
+  std::uint64_t last_id = core::Exposure::pointer;
+};
+
+/// Never destroyed: allocators deregister memory while the process exits.
+Registry& registry() {
+  static auto* const instance = new Registry;
+  return *instance;
+}
+
+}  // namespace
+
+bool register_gpu_memory(const void* data, std::size_t bytes) {
+  if (data == nullptr || bytes == 0) {
+    throw InvalidArgument("register_gpu_memory: the range is null or empty");
+  }
+  const auto index = device::runtime().device_of(data);
+  if (!index) throw InvalidArgument("register_gpu_memory: the range is not GPU memory");
+  const DeviceGuard guard(Device::cuda(*index));
+  const auto exported = device::runtime().export_memory(data);
+  if (!exported) return false;
+
+  const auto* first = static_cast<const std::byte*>(data);
+  if (bytes > exported->bytes - (first - exported->base)) {
+    throw InvalidArgument(
+        fmt::format("register_gpu_memory: {} bytes reach past the allocation's end", bytes));
+  }
+  Registry& all = registry();
+  const std::lock_guard lock(all.mutex);
+  if (const auto found = all.regions.lower_bound(first + bytes - 1); found != all.regions.end()) {
+    const cuda::Region& other = *found->second;
+    if (other.data == first && other.bytes == bytes) return true;
+    if (other.data + other.bytes > first) {
+      throw InvalidArgument("register_gpu_memory: the range overlaps one that is registered");
+    }
+  }
+  auto region = std::make_shared<cuda::Region>();
+  region->id = ++all.last_id;
+  region->data = first;
+  region->bytes = bytes;
+  region->exported = *exported;
+  all.regions[first] = std::move(region);
+  return true;
+}
+
+bool deregister_gpu_memory(const void* data) {
+  Registry& all = registry();
+  std::unique_lock lock(all.mutex);
+  const auto node = all.regions.extract(static_cast<const std::byte*>(data));
+  lock.unlock();
+  if (node.empty()) return false;
+
+  cuda::Region& region = *node.mapped();
+  lock = std::unique_lock(region.mutex);
+  const auto lenders = std::move(region.lenders);
+  lock.unlock();
+  for (const auto& weak : lenders) {
+    if (const auto lender = weak.lock()) lender->recall(region.id);
+  }
+  return true;
+}
+
+namespace cuda {
+
+void Region::lend_through(const std::shared_ptr<Lender>& lender) {
+  const std::lock_guard lock(mutex);
+  if (std::ranges::any_of(lenders, [&](const auto& weak) { return weak.lock() == lender; })) return;
+  std::erase_if(lenders, [](const auto& weak) { return weak.expired(); });
+  lenders.push_back(lender);
+}
+
+std::shared_ptr<Region> find_region(const std::byte* data, std::size_t bytes) {
+  Registry& all = registry();
+  const std::lock_guard lock(all.mutex);
+  const auto found = all.regions.lower_bound(data);
+  if (found == all.regions.end() || data + bytes > found->first + found->second->bytes) return {};
+  return found->second;
+}
+
+std::shared_ptr<void> allocate_registered(Device device, std::size_t bytes) {
+  struct Owner {
+    explicit Owner(DeviceMemory owned) : memory(std::move(owned)) {}
+    ~Owner() {
+      if (!mark.forked()) deregister_gpu_memory(memory.data());
+    }
+    DeviceMemory memory;
+    device::ProcessMark mark;
+  };
+  // CUDA shares whole blocks of 2 MiB: a smaller allocation would show peers its neighbours.
+  const auto owner = std::make_shared<Owner>(
+      DeviceMemory(device, bootstrap::round_up(bytes, std::size_t{2} << 20)));
+  register_gpu_memory(owner->memory.data(), owner->memory.size());
+  return {owner, owner->memory.data()};
+}
+
+std::uint64_t name_of_gpu(Device device) {
+  const device::Uuid uuid = device::runtime().uuid(device.index());
+  std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a, which is the same in every build.
+  for (const std::byte byte : uuid)
+    hash = (hash ^ std::to_integer<std::uint64_t>(byte)) * 0x100000001b3;
+  return hash | 1;
+}
+
+}  // namespace cuda
+}  // namespace unisono

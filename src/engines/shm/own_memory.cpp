@@ -1,0 +1,24 @@
+#include "engines/shm/own_memory.hpp"
+
+#include <unistd.h>
+
+#include "device/runtime.hpp"
+#include "unisono/device_guard.hpp"
+
+namespace unisono::shm {
+
+void copy_through_host(const core::Task& task, std::byte* destination, const std::byte* source,
+                       std::size_t bytes) {
+  const DeviceGuard guard(task.device);
+  device::runtime().copy(destination, source, bytes, task.stream);
+  device::runtime().synchronize(task.stream);
+}
+
+bool outgrows_cache(std::size_t bytes, int ranks) {
+  // A virtual machine reports the whole socket's cache, of which it has only a share.
+  static const auto cache = static_cast<std::size_t>(
+      std::clamp(sysconf(_SC_LEVEL3_CACHE_SIZE), long{16} << 20, long{64} << 20));
+  return bytes * ranks > cache / 2;
+}
+
+}  // namespace unisono::shm

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "bootstrap/team.hpp"
+#include "core/board.hpp"
+
+namespace unisono::shm {
+
+/// Shows this rank's host buffers to peers, and reaches theirs.
+class PeerMemory {
+ public:
+  explicit PeerMemory(const bootstrap::Team& team)
+      : arena_(*team.arena()), one_process_(team.is_one_process()) {}
+
+  /// Whether peers use this rank's own addresses, so that its buffers must outlive their visits.
+  [[nodiscard]] bool uses_pointers() const { return one_process_; }
+
+  [[nodiscard]] core::Exposure expose(const std::byte* data, std::size_t bytes) const {
+    if (one_process_) return core::Exposure::of_pointer(data);
+    const auto location = arena_.locate(data, bytes);
+    if (!location) return {};
+    return {location->extent.offset, location->offset, location->extent.bytes};
+  }
+
+  /// The address of a direct buffer, valid until the next `trim`.
+  std::byte* reach(const core::Exposure& exposure) {
+    if (exposure.key == core::Exposure::pointer) return exposure.address();
+    auto& mapping = mappings_[exposure.key];
+    if (!mapping) mapping = arena_.map({exposure.key, exposure.extra});
+    return mapping.get() + exposure.offset;
+  }
+
+  /// A freed allocation's pages are gone at once; this bounds the mappings that it leaves.
+  void trim() {
+    if (mappings_.size() > max_mappings) mappings_.clear();
+  }
+
+ private:
+  static constexpr std::size_t max_mappings = 2048;
+
+  bootstrap::Arena& arena_;
+  bool one_process_;
+  std::unordered_map<std::uint64_t, bootstrap::Mapping> mappings_;
+};
+
+}  // namespace unisono::shm

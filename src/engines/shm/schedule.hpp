@@ -1,0 +1,99 @@
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+
+#include "bootstrap/arena.hpp"
+#include "core/task.hpp"
+
+namespace unisono::shm {
+
+/// How a collective is cut up for staging. In round r every block gives up its rth piece. A rank
+/// stages those in one of its slots, which has a lane for each rank that works on different data.
+///
+/// Unsliced, each rank computes its own output. Sliced, the one result is cut into a slice for each
+/// rank, which computes it for all and writes it back to the lanes that the inputs came in: a cache
+/// line then changes hands twice, where a separate place for results would make it three times.
+class Schedule {
+ public:
+  static constexpr std::size_t staging_bytes = std::size_t{4} << 20;
+
+  /// `all_direct` says that no rank has anything to stage. Nothing else may depend on the peers, so
+  /// that a rank can stage its first round before it has heard from them.
+  Schedule(const core::Signature& signature, int size, bool all_direct, std::size_t piece_cap)
+      : plan_(signature.plan(size)), parts_(signature.parts), bytes_(signature.block_bytes()) {
+    // With up to three ranks, the root of a reduction reads no more than a slice's owner moves.
+    sliced_ = plan_.has_one_result() &&
+              (all_direct || (plan_.folds() && (!plan_.has_root() || size > 3)));
+    const std::size_t grain =
+        plan_.folds() ? std::lcm<std::size_t>(signature.element_size, 64) : 64;
+    slice_ = bootstrap::round_up((bytes_ + size - 1) / size, grain);
+    lanes_ = sliced_ || plan_.splits_input() ? size : 1;
+    // Where ranks take turns at a slot, small pieces start the second sooner.
+    const bool one_way = !sliced_ && plan_.has_root();
+    slots_ = one_way ? 4 : 2;
+
+    const std::size_t pieces = static_cast<std::size_t>(lanes_) * parts_;
+    const std::size_t wanted = std::max(round_bytes / slots_ / pieces, min_piece_bytes);
+    lane_bytes_ = std::min(wanted, staging_bytes / slots_ / pieces) / 64 * 64;
+    const std::size_t step = grain <= lane_bytes_ ? grain : signature.element_size;
+    piece_ = std::max(std::min(lane_bytes_, piece_cap == 0 ? lane_bytes_ : piece_cap) / step * step,
+                      step);
+    if (all_direct) piece_ = whole;
+  }
+
+  [[nodiscard]] bool is_sliced() const { return sliced_; }
+  [[nodiscard]] std::size_t slots() const { return slots_; }
+  [[nodiscard]] std::size_t lane_bytes() const { return lane_bytes_; }
+
+  [[nodiscard]] std::size_t rounds(std::size_t longest_block) const {
+    return ((sliced_ ? slice_ : longest_block) + piece_ - 1) / piece_;
+  }
+
+  /// The ranks that read from `rank`, or write to it.
+  [[nodiscard]] core::Ranks workers_on(int rank) const {
+    return sliced_ ? core::Ranks{0, plan_.size()} : plan_.destinations_of(rank);
+  }
+  /// The ranks whose inputs `worker` reads.
+  [[nodiscard]] core::Ranks sources_for(int worker) const {
+    return sliced_ ? plan_.sources() : plan_.sources_of(worker);
+  }
+  /// Whether each worker has a lane of its own, or all read the same one.
+  [[nodiscard]] bool has_lane_for_each() const { return lanes_ > 1; }
+
+  /// The range of an input that `worker` takes in a round; sliced, of the outputs too.
+  [[nodiscard]] core::Block piece_for(int worker, const core::Layout& layout,
+                                      std::size_t round) const {
+    return piece_of(
+        sliced_ ? core::Block{0, bytes_}.window(worker * slice_, slice_) : layout.sent_to(worker),
+        round);
+  }
+  [[nodiscard]] core::Block piece_of(core::Block block, std::size_t round) const {
+    return block.window(round * piece_, piece_);
+  }
+
+  /// Where that piece lies in the staging memory of the rank that it belongs to.
+  [[nodiscard]] std::size_t lane_offset(int worker, int part, std::size_t round) const {
+    const std::size_t lane = round % slots_ * lanes_ + (has_lane_for_each() ? worker : 0);
+    return (lane * parts_ + part) * lane_bytes_;
+  }
+
+ private:
+  /// All slots together, sized to stay in a second-level cache with the data that passes through.
+  static constexpr std::size_t round_bytes = std::size_t{256} << 10;
+  /// Below this the flags of a round cost more than its copies.
+  static constexpr std::size_t min_piece_bytes = std::size_t{16} << 10;
+  static constexpr std::size_t whole = std::size_t{1} << 62;
+
+  core::Plan plan_;
+  int parts_;
+  int lanes_;
+  bool sliced_;
+  std::size_t bytes_;
+  std::size_t slice_;
+  std::size_t slots_;
+  std::size_t lane_bytes_;
+  std::size_t piece_;
+};
+
+}  // namespace unisono::shm
