@@ -5,10 +5,10 @@ project(unisono VERSION 0.1.0 LANGUAGES CXX
 include(CheckLanguage)
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)
-  set(cuda_found ON)
+  find_package(CUDAToolkit 12 QUIET)  # The first whose nvcc has C++20.
 endif()
 
-option(UNISONO_CUDA "Build the CUDA kernels and runtime" ${cuda_found})
+option(UNISONO_CUDA "Build the CUDA kernels and runtime" ${CUDAToolkit_FOUND})
 option(UNISONO_PYTHON "Build the Python package" OFF)
 option(UNISONO_TESTS "Build the tests, examples and benchmarks" OFF)
 option(UNISONO_WERROR "Treat warnings as errors" OFF)
@@ -17,6 +17,8 @@ include(cmake/compile_options.cmake)
 include(cmake/dependencies.cmake)
 
 add_subdirectory(src)
+add_subdirectory(cli)
+include(cmake/install.cmake)
 
 if(UNISONO_PYTHON)
   add_subdirectory(python)

@@ -1,0 +1,95 @@
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <span>
+
+#include "run/job.hpp"
+#include "unisono/settings.hpp"
+#include "unisono/version.hpp"
+
+namespace unisono::cli {
+namespace {
+
+using Words = std::span<char* const>;
+
+constexpr int usage_error = 2;
+
+void add_seconds(CLI::App& command, const char* name, double& seconds, const char* meaning) {
+  const auto check = [](const std::string& text) -> std::string {
+    double value = 0;
+    const bool is_good = CLI::detail::lexical_cast(text, value) && value >= 0 && value <= 86400;
+    return is_good ? "" : text + " is not a number of seconds from 0 to 86400";
+  };
+  command.add_option(name, seconds, meaning)
+      ->type_name("SECONDS")
+      ->check(check)
+      ->capture_default_str();
+}
+
+/// `tail` is the command line from its first "--" on, which the parser has not seen.
+std::vector<std::string> command_of(const CLI::App& run, Words tail) {
+  auto command = run.remaining();
+  if (command.empty() && !tail.empty()) {
+    tail = tail.subspan(1);
+  } else if (!command.empty() && command.front().starts_with('-')) {
+    throw CLI::ExtrasError({command.front()});
+  }
+  command.insert(command.end(), tail.begin(), tail.end());
+  if (command.empty()) throw CLI::RequiredError("A command, as in `unisono run -n 2 -- ./app`,");
+  return command;
+}
+
+void add_run_command(CLI::App& app, Job& job, Words tail) {
+  auto* run = app.add_subcommand("run", "Start a command as N ranks on this host");
+  run->prefix_command();
+  run->footer("The command follows the options: unisono run -n 4 -- python train.py");
+  run->add_option("-n,--ranks", job.size, "How many ranks to start")
+      ->required()
+      ->check(CLI::Range(1, max_ranks));
+  run->add_flag("-l,--label", job.label, "Put [RANK] before each line of output");
+  run->add_flag("--bind", job.bind, "Give each rank its own share of the cores");
+  run->add_option("--master-port", job.master_port, "MASTER_PORT; a free port if not given")
+      ->check(CLI::Range(1, 65535));
+  add_seconds(*run, "--grace", job.grace, "Time from a rank's failure to SIGTERM for the others");
+  add_seconds(*run, "--kill-after", job.kill_after, "Time from a signal to stop to SIGKILL");
+  run->callback([run, &job, tail] {
+    job.command = command_of(*run, tail);
+    if (const int code = run_job(job); code != 0) throw CLI::RuntimeError(code);
+  });
+}
+
+int execute(Words words) {
+  const auto is = [](std::string_view text) {
+    return [text](const char* word) { return word == text; };
+  };
+  const bool is_run = words.size() > 1 && is("run")(words[1]);
+  const auto mark = is_run ? std::ranges::find_if(words, is("--")) : words.end();
+
+  CLI::App app("Collectives for CPU and CUDA buffers", "unisono");
+  app.set_version_flag("--version", fmt::format("unisono {}", version()));
+  app.require_subcommand(1);
+  Job job;
+  add_run_command(app, job, {mark, words.end()});
+
+  try {
+    app.parse(static_cast<int>(mark - words.begin()), words.data());
+  } catch (const CLI::RuntimeError& error) {
+    return error.get_exit_code();
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : usage_error;
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace unisono::cli
+
+int main(int count, char** words) {
+  try {
+    return unisono::cli::execute({words, words + count});
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "unisono: %s\n", error.what());
+    return 1;
+  }
+}

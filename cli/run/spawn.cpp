@@ -1,0 +1,117 @@
+#include "run/spawn.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <random>
+
+#include "bootstrap/system_error.hpp"
+#include "run/binding.hpp"
+#include "run/descendants.hpp"
+
+namespace unisono::cli {
+namespace {
+
+using bootstrap::FileDescriptor;
+
+/// For the store of torch's env:// method. unisono itself does not listen on it.
+int free_port() {
+  const FileDescriptor socket(::socket(AF_INET, SOCK_STREAM, 0));
+  sockaddr_in address{};
+  address.sin_family = AF_INET;
+  socklen_t length = sizeof address;
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  if (!socket || ::bind(socket.get(), generic, length) != 0 ||
+      ::getsockname(socket.get(), generic, &length) != 0) {
+    bootstrap::throw_system_error("find a free port (give one with --master-port)");
+  }
+  return ntohs(address.sin_port);
+}
+
+template <class Value>
+void set(std::initializer_list<const char*> names, const Value& value) {
+  for (const char* name : names) ::setenv(name, fmt::format("{}", value).c_str(), 1);
+}
+
+void set_job_variables(const Job& job) {
+  std::random_device random;
+  set({"WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"}, job.size);
+  set({"GROUP_RANK", "TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_MAX_RESTARTS"}, 0);
+  set({"GROUP_WORLD_SIZE"}, 1);
+  set({"ROLE_NAME"}, "default");
+  set({"MASTER_ADDR"}, "127.0.0.1");
+  set({"MASTER_PORT"}, job.master_port != 0 ? job.master_port : free_port());
+  set({"TORCHELASTIC_RUN_ID"}, fmt::format("{:08x}{:08x}", random(), random()));
+  set({"TORCHELASTIC_USE_AGENT_STORE"}, "False");  // So rank 0 serves torch's store.
+
+  ::setenv("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1", 0);
+  if (job.size > 1) ::setenv("OMP_NUM_THREADS", "1", 0);
+  if (job.label) ::setenv("PYTHONUNBUFFERED", "1", 0);  // Python holds back output to a pipe.
+}
+
+/// A rank's stdin, stdout and stderr; an empty one is the launcher's own.
+using Streams = std::array<FileDescriptor, 3>;
+
+Streams streams_of(const Job& job, int rank, Labeller& labeller) {
+  Streams streams;
+  if (rank > 0) {
+    streams[STDIN_FILENO] = FileDescriptor(::open("/dev/null", O_RDONLY | O_CLOEXEC));
+    if (!streams[STDIN_FILENO]) bootstrap::throw_system_error("open /dev/null");
+  }
+  if (job.label) {
+    for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) {
+      streams[stream] = labeller.open(rank, stream);
+    }
+  }
+  return streams;
+}
+
+pid_t spawn(std::vector<std::string> command, const Streams& streams, const Signals& signals) {
+  std::vector<char*> arguments(command.size() + 1);
+  for (std::size_t index = 0; index < command.size(); ++index) {
+    arguments[index] = command[index].data();
+  }
+
+  Pipe report;
+  int error = 0;
+  const pid_t keeper = ::getpid();
+  const pid_t child = start_child();
+  if (child == 0) {
+    signal_on_death_of(keeper, SIGKILL);
+    for (int stream = 0; stream < std::ssize(streams); ++stream) {
+      if (streams[stream]) ::dup2(streams[stream].get(), stream);
+    }
+    signals.release();
+    ::execvp(arguments[0], arguments.data());
+    error = errno;
+    ::_exit(::write(report.writer.get(), &error, sizeof error) > 0 ? 0 : 1);
+  }
+  report.writer = {};
+  if (::read(report.reader.get(), &error, sizeof error) > 0) {
+    throw CannotRun(error, std::generic_category(), fmt::format("cannot run \"{}\"", command[0]));
+  }
+  return child;
+}
+
+}  // namespace
+
+std::vector<pid_t> spawn_ranks(const Job& job, const Signals& signals, Labeller& labeller) {
+  set_job_variables(job);
+  const auto cores = job.bind ? allowed_cores() : std::vector<Cpus>();
+  std::vector<pid_t> ranks;
+  for (int rank = 0; rank < job.size; ++rank) {
+    // A child inherits both from this process.
+    set({"RANK", "LOCAL_RANK", "ROLE_RANK"}, rank);
+    if (job.bind) bind_to(share_of(cores, rank, job.size));
+    ranks.push_back(spawn(job.command, streams_of(job, rank, labeller), signals));
+  }
+  if (job.bind) bind_to(share_of(cores, 0, 1));
+  return ranks;
+}
+
+}  // namespace unisono::cli
