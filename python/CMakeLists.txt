@@ -5,11 +5,22 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED HINTS ${nanobind_hint})
 
 nanobind_add_module(unisono_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN unisono
+  src/arguments.cpp
   src/array.cpp
+  src/calls.cpp
+  src/communicator.cpp
+  src/courier.cpp
   src/element_type.cpp
   src/errors.cpp
+  src/gil.cpp
+  src/group.cpp
+  src/joining.cpp
+  src/memory.cpp
   src/module.cpp
-  src/stream.cpp)
+  src/operator.cpp
+  src/prepared_call.cpp
+  src/stream.cpp
+  src/work.cpp)
 # nanobind's own sources are not ours to warn about or lint.
 get_target_property(nanobind_library unisono_python LINK_LIBRARIES)
 target_compile_options(${nanobind_library} PRIVATE -w)

@@ -9,11 +9,11 @@
 namespace unisono::python {
 namespace {
 
-nb::object make(const char* type, const Error& error) {
+nb::object make(const char* type, const std::exception& error) {
   // A peer's reason may have been cut in the middle of a character.
   const nb::object message = nb::steal(PyUnicode_DecodeUTF8(
       error.what(), static_cast<Py_ssize_t>(std::strlen(error.what())), "replace"));
-  return nb::module_::import_("unisono._errors").attr(type)(message);
+  return error_type(type)(message);
 }
 
 nb::object make_with_rank(const char* type, const PeerError& error) {
@@ -22,7 +22,13 @@ nb::object make_with_rank(const char* type, const PeerError& error) {
   return exception;
 }
 
+void set_error(nb::handle exception) { PyErr_SetObject(exception.type().ptr(), exception.ptr()); }
+
 }  // namespace
+
+nb::object error_type(const char* name) {
+  return nb::module_::import_("unisono._errors").attr(name);
+}
 
 nb::object to_python(const std::exception_ptr& error) {
   try {
@@ -41,25 +47,38 @@ nb::object to_python(const std::exception_ptr& error) {
     return make("DeviceError", e);
   } catch (const OutOfMemory& e) {
     return make("OutOfMemory", e);
-  } catch (const Error& e) {
+  } catch (const nb::python_error& e) {
+    return nb::borrow(e.value());
+  } catch (const std::exception& e) {
     return make("Error", e);
   }
 }
 
-std::string summary_of(nb::handle exception) {
+void throw_in_python(nb::handle exception) {
+  set_error(exception);
+  nb::raise_python_error();
+}
+
+std::string message_of(nb::handle exception) {
   const nb::bytes text(nb::str(exception).attr("encode")("utf-8", "replace"));
   const std::string_view message = text.c_str();
-  std::string summary = type_name_of(exception);
-  if (!message.empty()) summary.append(": ").append(message.substr(0, message.find('\n')));
-  return summary;
+  return std::string(message.substr(0, message.find('\n')));
+}
+
+std::string summary_of(nb::handle exception) {
+  const std::string message = message_of(exception);
+  return type_name_of(exception) + (message.empty() ? "" : ": ") + message;
 }
 
 std::string type_name_of(nb::handle object) { return nb::inst_name(object).c_str(); }
 
 void bind_errors() {
   nb::register_exception_translator([](const std::exception_ptr& error, void* /*payload*/) {
-    const nb::object exception = to_python(error);
-    PyErr_SetObject(exception.type().ptr(), exception.ptr());
+    try {
+      std::rethrow_exception(error);
+    } catch (const Error&) {
+      set_error(to_python(error));
+    }
   });
 }
 

@@ -1,9 +1,8 @@
 #include "stream.hpp"
 
 #include <cstdint>
-#include <string>
 
-#include "unisono/error.hpp"
+#include "arguments.hpp"
 
 namespace unisono::python {
 namespace {
@@ -23,8 +22,7 @@ std::optional<StreamView> to_stream(nb::handle stream) {
   if (stream.is_none()) return std::nullopt;
   std::uintptr_t handle = 0;
   if (!nb::try_cast(handle_of(stream), handle)) {
-    throw InvalidArgument(std::string("stream must be a CUDA stream or its handle, not ") +
-                          nb::repr(stream).c_str());
+    refuse("stream", "a CUDA stream or its handle", stream);
   }
   if (handle == cuda_stream_legacy) return StreamView();
   return reinterpret_cast<CUstream_st*>(handle);  // NOLINT(performance-no-int-to-ptr)

@@ -1,6 +1,19 @@
 """Collectives for CPU and CUDA arrays."""
 
-from unisono._core import __version__
+from unisono import nccl
+from unisono._core import (
+    ANY_SOURCE,
+    Calls,
+    Communicator,
+    Group,
+    ScaledSum,
+    Work,
+    __version__,
+    deregister_gpu_memory,
+    gpu_count,
+    register_gpu_memory,
+    unique_id,
+)
 from unisono._errors import (
     AbortedError,
     DeviceError,
@@ -13,13 +26,24 @@ from unisono._errors import (
 )
 
 __all__ = [
+    "ANY_SOURCE",
     "AbortedError",
+    "Calls",
+    "Communicator",
     "DeviceError",
     "Error",
+    "Group",
     "InvalidArgument",
     "MismatchError",
     "OutOfMemory",
     "PeerError",
+    "ScaledSum",
     "TimeoutError",
+    "Work",
     "__version__",
+    "deregister_gpu_memory",
+    "gpu_count",
+    "nccl",
+    "register_gpu_memory",
+    "unique_id",
 ]
