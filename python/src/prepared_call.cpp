@@ -19,8 +19,7 @@ bool flows_from_root(CallKind kind) {
 }
 
 Access access_in_place(CallKind kind, bool is_root) {
-  const bool flows_to_root = kind == CallKind::reduce || kind == CallKind::gather;
-  const bool only_gives = is_root ? flows_from_root(kind) : flows_to_root;
+  const bool only_gives = is_root ? flows_from_root(kind) : kind == CallKind::reduce;
   return only_gives ? Access::read : Access::write;
 }
 
@@ -44,7 +43,7 @@ void PreparedCall::read_arrays(const RawCall& raw, int rank) {
     return array_.emplace(raw.array, "array", access, stream).buffer();
   };
   const bool is_root = rank == call_.peer;
-  if (raw.kind == CallKind::send) {
+  if (raw.kind == CallKind::send || (raw.kind == CallKind::gather && !is_root)) {
     call_.input = read_array(Access::read);
   } else if (raw.kind == CallKind::recv) {
     call_.output = read_array(Access::write);
