@@ -5,8 +5,9 @@ set(folder "$ENV{DESTDIR}${CMAKE_INSTALL_PREFIX}/unisono/lib")
 cmake_path(GET library FILENAME versioned_name)
 file(RENAME "${folder}/${versioned_name}" "${folder}/${soname}")
 
-file(GET_RUNTIME_DEPENDENCIES LIBRARIES "${library}" RESOLVED_DEPENDENCIES_VAR needed
-     PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so")
+file(GET_RUNTIME_DEPENDENCIES LIBRARIES "${library}" EXECUTABLES "${command}"
+     RESOLVED_DEPENDENCIES_VAR needed
+     PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(unisono|c|m|dl|rt|pthread|gcc_s|stdc\\+\\+)\\.so")
 foreach(dependency IN LISTS needed)
   cmake_path(GET dependency FILENAME name)
   file(COPY_FILE "${dependency}" "${folder}/${name}" ONLY_IF_DIFFERENT)

@@ -42,7 +42,10 @@ void leave(Communicator& communicator, nb::handle exception) {
                               !nb::bool_(exception.attr("code")));
   const std::string reason = clean ? "" : summary_of(exception);
   without_gil([&] {
-    if (!clean) communicator.abort(reason);
+    try {
+      if (!clean) communicator.abort(reason);
+    } catch (const Error&) {  // A forked child has no say; its own exception goes on.
+    }
     communicator.close();
   });
 }

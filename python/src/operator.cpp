@@ -76,8 +76,7 @@ Reduction Operator::read_scale(nb::handle scale, const Buffer& buffer) {
       gpu_scale_ = std::move(array);
       return Reduction::scaled_sum_from_gpu(view.data);
     }
-  }
-  if (PyLong_Check(scale.ptr())) {
+  } else if (PyIndex_Check(scale.ptr()) != 0) {
     return Reduction::scaled_sum(to_integer<std::int64_t>(scale, "scale"));
   }
   double real = 0;

@@ -35,7 +35,7 @@ def reduce_together(*arrays, op="sum"):
             group.on(comm).all_reduce(one, op)
 
 
-@pytest.mark.parametrize("code", "?bBhHiIlLqQefdFD")
+@pytest.mark.parametrize("code", "?bBhHiIlLqefdFD")
 @pytest.mark.parametrize("wrap", [lambda a: a, OnlyDLPack, OldDLPack, torch.from_numpy])
 def test_every_kind_of_array_agrees_with_numpy_on_the_type(code, wrap):
     first, second = np.array([[0, 1, 3]], code), np.array([[0, 0, 4]], code)

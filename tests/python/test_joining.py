@@ -69,8 +69,8 @@ import array, sys, unisono
 total = array.array("i", [1])
 unisono.Communicator.from_env().all_reduce(total)
 assert not {"numpy", "torch"} & set(sys.modules)
-print(total[0])
+print(f"total={total[0]}")
 """
     command = [sys.executable, "-m", "unisono", "run", "-n", "3", sys.executable, "-c", source]
     output = subprocess.run(command, check=True, capture_output=True, text=True, timeout=TIMEOUT)
-    assert [line.split()[-1] for line in output.stdout.splitlines()] == ["3"] * 3
+    assert output.stdout.count("total=3") == 3
