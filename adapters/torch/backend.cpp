@@ -1,0 +1,124 @@
+#include "backend.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "completion.hpp"
+#include "errors.hpp"
+#include "streams.hpp"
+
+namespace unisono::pytorch {
+
+Backend::Backend(Communicator communicator)
+    : c10d::Backend(communicator.rank(), communicator.size()),
+      communicator_(std::move(communicator)) {
+  init();
+}
+
+// A fresh copy, since torch 2.11 writes a child's options into it.
+c10::intrusive_ptr<Backend::Options> Backend::getBackendOptions() {
+  return c10::make_intrusive<Options>(getBackendName(), communicator_.timeout());
+}
+
+void Backend::setTimeout(std::chrono::milliseconds timeout) {
+  with_torch_errors([&] { communicator_.set_timeout(timeout); });
+}
+
+c10::intrusive_ptr<c10d::Backend> Backend::split(const c10::intrusive_ptr<c10d::Store>& /*store*/,
+                                                 const std::vector<int>& ranks,
+                                                 const c10::intrusive_ptr<Options>& options) {
+  if (std::find(ranks.begin(), ranks.end(), rank_) == ranks.end()) return nullptr;
+  auto child = with_torch_errors(
+      [&] { return c10::make_intrusive<Backend>(communicator_.subgroup(ranks)); });
+  if (options) child->setTimeout(options->timeout);
+  return child;
+}
+
+at::Tensor Backend::allocateTensor(long count, at::TensorOptions options) {
+  return with_torch_errors([&] { return pool_->empty(communicator_, count, options); });
+}
+
+void Backend::abort() {
+  with_torch_errors([&] { communicator_.abort("its process group was aborted"); });
+}
+
+void Backend::shutdown() {
+  with_torch_errors([&] { communicator_.close(); });
+}
+
+void Backend::startCoalescing() {
+  coalesced_ = std::make_unique<Coalesced>(Coalesced{{communicator_, *pool_, *pending_}, {}});
+}
+
+WorkPtr Backend::endCoalescing() {
+  const auto coalesced = std::move(coalesced_);
+  TORCH_CHECK(coalesced, "unisono: no coalescing has begun, or an error has ended it");
+  return with_torch_errors(
+      [&] { return launch(coalesced->batch, {c10d::OpType::COALESCED}, coalesced->results); });
+}
+
+WorkPtr Backend::issue(const Request& request, at::TensorList results, Description describe) {
+  return with_torch_errors([&]() -> WorkPtr {
+    if (coalesced_) {
+      // After an error torch never ends the coalescing, which would swallow every later call.
+      auto coalesced = std::move(coalesced_);
+      fill(coalesced->batch, request.type, describe);
+      coalesced->results.insert(coalesced->results.end(), results.begin(), results.end());
+      coalesced_ = std::move(coalesced);
+      return nullptr;
+    }
+    Batch batch(communicator_, *pool_, *pending_);
+    fill(batch, request.type, describe);
+    return launch(batch, request, results);
+  });
+}
+
+void Backend::fill(Batch& batch, c10d::OpType type, Description describe) {
+  const auto tell_peers = [&](std::string_view reason) {
+    if (c10d::isP2POp(type)) return;
+    try {
+      communicator_.reject(reason);
+    } catch (const InvalidArgument&) {
+      // The caller gets the first error, whose type says more.
+    }
+  };
+  try {
+    describe(batch);
+  } catch (const c10::Error& error) {
+    tell_peers(error.what_without_backtrace());
+    throw;
+  } catch (const Error& error) {
+    tell_peers(error.what());
+    throw;
+  }
+}
+
+WorkPtr Backend::launch(Batch& batch, const Request& request, at::TensorList results) {
+  const c10::Device device = batch.operands().device();
+  if (!device.is_cpu()) last_gpu_.store(device.index(), std::memory_order_relaxed);
+  const bool ordered = !batch.has_messages();
+  const std::uint64_t number = ordered ? ++collectives_ : collectives_.load();
+
+  // Only the capturing thread can add to a graph, so there an asynchronous call is made at once.
+  std::optional<Work> work;
+  if ((!request.async && request.timeout.count() <= 0) || is_capturing(device)) {
+    batch.run();
+    if (ordered) pending_->wait_for_those_before(number);
+    if (!request.async) return nullptr;
+  } else {
+    work = batch.start();
+  }
+
+  const bool has_copies = work && !batch.operands().copies.empty();
+  auto operation = std::make_shared<Operation>(std::move(work), std::move(batch.operands()));
+  if (has_copies) {
+    when_queued(operation->work(), [operation] { operation->settle(); });
+    if (ordered) pending_->add(number, operation);
+  }
+  auto handle = c10::make_intrusive<AsyncWork>(rank_, request, number, std::move(operation),
+                                               ordered ? pending_ : nullptr, results.vec());
+  if (!request.async) handle->synchronize();
+  return handle;
+}
+
+}  // namespace unisono::pytorch

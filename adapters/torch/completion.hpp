@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+
+#include "unisono/work.hpp"
+
+namespace unisono::pytorch {
+
+// Torch code never runs on a thread of the library. Even dropping a tensor can need the GIL or the
+// allocator's lock, and their holder may be waiting for that very thread. These functions run a
+// task, and destroy it, on a thread of the adapter. A task must not throw.
+
+using Task = std::function<void()>;
+
+void when_queued(const Work& work, Task task);
+void when_done(const Work& work, Task task);
+
+/// For interpreter exit: lets the due tasks finish. Later ones are leaked, with all that they hold.
+void stop_completions();
+
+}  // namespace unisono::pytorch

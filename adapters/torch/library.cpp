@@ -1,0 +1,64 @@
+// What Python and the adapter call of each other. It goes through torch's dispatcher, which carries
+// exceptions both ways and minds the GIL, so the build needs neither Python.h nor pybind11.
+
+#include <ATen/ThreadLocalState.h>
+#include <torch/library.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <thread>
+#include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
+
+#include "backend.hpp"
+#include "completion.hpp"
+#include "errors.hpp"
+#include "join.hpp"
+
+namespace unisono::pytorch {
+namespace {
+
+std::atomic<bool> python_is_running = true;
+
+/// Runs Python's signal handlers, and throws what they raise.
+void check_signals() {
+  if (gettid() != getpid() || !python_is_running) return;  // Only the main thread has handlers.
+  static const auto op =
+      c10::Dispatcher::singleton().findSchemaOrThrow("unisono::check_signals", "").typed<void()>();
+  // A new thread's state has no dispatch mode or profiler that would see the call.
+  static const auto* const plain_state = [] {
+    const at::ThreadLocalState* state = nullptr;
+    std::thread([&] { state = new at::ThreadLocalState; }).join();
+    return state;
+  }();
+  const at::ThreadLocalStateGuard guard(*plain_state);
+  op.call();
+}
+
+/// Joins the other ranks through the carrier's store, and leaves the backend in the carrier.
+void create_backend(const c10::intrusive_ptr<c10d::ProcessGroup>& carrier,
+                    std::int64_t timeout_ms) {
+  with_torch_errors([&] {
+    Settings settings = Settings::from_env();
+    settings.timeout = std::chrono::milliseconds(timeout_ms);
+    settings.check_interrupt = check_signals;
+    auto communicator =
+        join(*carrier->getStore(), carrier->getRank(), carrier->getSize(), settings);
+    carrier->setBackend(c10::kCPU, c10d::ProcessGroup::CUSTOM,
+                        c10::make_intrusive<Backend>(std::move(communicator)));
+  });
+}
+
+void prepare_for_exit() {
+  python_is_running = false;
+  stop_completions();
+}
+
+}  // namespace
+
+TORCH_LIBRARY(unisono, library) {
+  library.def("check_signals() -> ()");  // Implemented in Python.
+  library.def("create_backend", create_backend);
+  library.def("prepare_for_exit", prepare_for_exit);
+}
+
+}  // namespace unisono::pytorch

@@ -1,0 +1,14 @@
+"""The "unisono" backend of torch.distributed.
+
+    import unisono.torch
+    torch.distributed.init_process_group("unisono")
+
+The first import with a given torch compiles the backend; it does not start CUDA.
+"""
+
+from unisono.torch._backend import register
+from unisono.torch._build import BuildError
+
+__all__ = ["BuildError", "register"]
+
+register()

@@ -1,0 +1,50 @@
+"""Registers the backend with torch.distributed, and creates it for each process group."""
+
+import atexit
+import contextlib
+import ctypes
+import functools
+import math
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch.utils._python_dispatch import _disable_current_modes
+
+from unisono.torch import _compatibility, _ddp
+from unisono.torch._build import BuildError, library_path
+from unisono.torch._groups import CPU, NAME
+
+
+@functools.cache
+def register() -> None:
+    """Makes the name "unisono" known to torch.distributed. Importing the package calls it."""
+    dist.Backend.register_backend(NAME, _create_backend, devices=["cpu", "cuda"])
+    _compatibility.install()
+    _ddp.install()
+    # Now, before ranks are forked and any time-out runs. A failure is raised on first use.
+    with contextlib.suppress(BuildError):
+        library_path()
+
+
+def _create_backend(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Any:
+    _load_adapter()
+    # A C++ backend reaches Python without bindings of its own by riding in a process group.
+    carrier = dist.ProcessGroup(store, rank, size)
+    with _disable_current_modes():  # type: ignore[no-untyped-call]
+        torch.ops.unisono.create_backend(carrier.boxed(), math.ceil(timeout.total_seconds() * 1e3))
+    return carrier._get_backend(CPU)
+
+
+@functools.cache
+def _load_adapter() -> torch.library.Library:
+    torch.ops.load_library(str(library_path()))  # type: ignore[no-untyped-call]
+    implementations = torch.library.Library(NAME, "IMPL")  # They last as long as this object.
+    implementations.impl("check_signals", _check_signals, "CompositeExplicitAutograd")
+    atexit.register(torch.ops.unisono.prepare_for_exit)
+    return implementations
+
+
+def _check_signals() -> None:
+    ctypes.pythonapi.PyErr_CheckSignals()

@@ -1,0 +1,38 @@
+"""Has DistributedDataParallel take its CPU buckets from memory that the ranks share.
+
+DDP asks a backend for memory only if a variable tells it to, and reads that variable whenever it
+builds buckets. It would change NCCL's buckets too, so it is set only while every DDP model in the
+process is ours, and never against the user's own value.
+"""
+
+import os
+
+import torch
+from torch.nn.parallel import DistributedDataParallel
+
+from unisono.torch._groups import serves
+
+_SWITCH = "DDP_DISABLE_COMM_MEM"
+
+
+class _BucketSwitch:
+    def __init__(self) -> None:
+        self._set_by_us = False
+        self._only_ours = True
+
+    def __call__(self, parent: torch.nn.Module, name: str, _child: object) -> None:
+        # DDP stores its module after its group, and before it makes buckets.
+        if name != "module" or not isinstance(parent, DistributedDataParallel):
+            return
+        group = getattr(parent, "process_group", None)
+        self._only_ours &= serves(group) and all(serves(group, d) for d in group._device_types)
+        if self._only_ours and _SWITCH not in os.environ:
+            os.environ[_SWITCH] = "0"
+            self._set_by_us = True
+        elif not self._only_ours and self._set_by_us:
+            os.environ.pop(_SWITCH, None)
+            self._set_by_us = False
+
+
+def install() -> None:
+    torch.nn.modules.module.register_module_module_registration_hook(_BucketSwitch())
