@@ -1,0 +1,90 @@
+"""Whole programs: importing, building, exiting, and the example."""
+
+import importlib.metadata
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+ONE_RANK = """
+import torch, torch.distributed as dist
+dist.init_process_group("unisono", store=dist.HashStore(), rank=0, world_size=1)
+"""
+
+
+def _python(*arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        [sys.executable, *arguments],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+
+def test_import_is_quiet_and_exit_is_clean_with_work_in_flight() -> None:
+    program = f"""
+import time, torch, unisono.torch
+assert not torch.cuda.is_initialized()
+{ONE_RANK}
+data = torch.ones(3)
+received = dist.group.WORLD.recv([data], 0, 0).get_future()
+received.then(lambda _: (time.sleep(0.3), print("called back")))
+dist.group.WORLD.send([torch.zeros(3)], 0, 0).wait()
+received.wait()
+dist.group.WORLD.recv([torch.ones(3)], 0, 1).get_future().then(lambda _: None)
+"""
+    result = _python("-W", "ignore", "-c", program)
+    assert (result.returncode, result.stdout) == (0, "called back\n"), result.stderr
+    assert "unisono" not in result.stderr
+
+
+@pytest.mark.skipif(torch.__version__ < "2.14", reason="this torch has no lazy registration")
+@pytest.mark.skipif(
+    not importlib.metadata.entry_points(group="torch.distributed.backends", name="unisono"),
+    reason="the package was not installed by pip",
+)
+def test_torch_loads_the_backend_only_when_asked() -> None:
+    program = f"import sys, torch\nassert 'unisono' not in sys.modules\n{ONE_RANK}\ndist.barrier()"
+    result = _python("-c", program)
+    assert result.returncode == 0, result.stderr
+
+
+def test_a_cached_build_needs_no_compiler() -> None:
+    result = _python("-m", "unisono.torch", "build", CXX="no-such-compiler")
+    assert Path(result.stdout.strip()).is_file(), result.stderr
+
+
+def test_a_missing_compiler_is_named_on_first_use(tmp_path: Path) -> None:
+    program = f"import unisono.torch\nprint('imported')\n{ONE_RANK}"
+    result = _python("-c", program, TORCH_EXTENSIONS_DIR=str(tmp_path), CXX="", PATH="")
+    assert result.stdout == "imported\n"
+    assert "no C++ compiler was found" in result.stderr
+
+
+def test_ranks_that_start_together_compile_once(tmp_path: Path) -> None:
+    compiler = tmp_path / "a compiler"
+    compiler.write_text(
+        '#!/bin/sh\nsleep 1\nwhile [ "$1" != -o ]; do shift; done\necho built >"$2"\n'
+    )
+    compiler.chmod(0o755)
+    program = "import os, torch\nos.fork()\nimport unisono.torch"
+    result = _python("-c", program, TORCH_EXTENSIONS_DIR=str(tmp_path), CXX=f"'{compiler}'")
+    assert result.stderr.count("unisono: compiling") == 1, result.stderr
+    assert [file.read_text() for file in tmp_path.rglob("*.so")] == ["built\n"]
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_example_learns(device: str) -> None:
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+    example = Path(__file__).parents[2] / "examples" / "torch" / "train_transformer.py"
+    result = _python(str(example), "--device", device, "--steps", "4", "--width", "32")
+    assert result.returncode == 0, result.stderr
+    losses = {line.split()[0]: line.split("loss ")[1] for line in result.stdout.splitlines()}
+    first, _, last = losses["ddp"].split()
+    assert float(last) < float(first)
+    assert losses["fsdp2"] == losses["ddp"]
