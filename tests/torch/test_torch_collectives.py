@@ -135,10 +135,11 @@ def test_shapes(rank: Rank, name: str) -> None:
             getattr(Case(rank, shape, async_op=async_op), name)()
 
 
-@pytest.mark.parametrize(
-    "dtype",
-    ["bool", "uint8", "int16", "uint32", "int64", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float16", "bfloat16", "float64", "complex64", "complex128"],
-)
+DTYPES = ["bool", "uint8", "int16", "uint32", "int64", "float16", "bfloat16", "float64"]
+DTYPES += ["float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "complex64", "complex128"]
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
 def test_any_dtype_moves(rank: Rank, dtype: str) -> None:
     for name in MOVES:
         getattr(Case(rank, dtype=getattr(torch, dtype)), name)()

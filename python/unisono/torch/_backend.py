@@ -28,19 +28,20 @@ def register() -> None:
         library_path()
 
 
-def _create_backend(store: dist.Store, rank: int, size: int, timeout: timedelta) -> Any:
+def _create_backend(store: Any, rank: int, size: int, timeout: timedelta) -> Any:
     _load_adapter()
     # A C++ backend reaches Python without bindings of its own by riding in a process group.
     carrier = dist.ProcessGroup(store, rank, size)
-    with _disable_current_modes():  # type: ignore[no-untyped-call]
+    with _disable_current_modes():
         torch.ops.unisono.create_backend(carrier.boxed(), math.ceil(timeout.total_seconds() * 1e3))
     return carrier._get_backend(CPU)
 
 
 @functools.cache
-def _load_adapter() -> torch.library.Library:
+def _load_adapter() -> object:
+    """Gives the object that holds our Python operators; they last as long as the cache keeps it."""
     torch.ops.load_library(str(library_path()))  # type: ignore[no-untyped-call]
-    implementations = torch.library.Library(NAME, "IMPL")  # They last as long as this object.
+    implementations: Any = torch.library.Library(NAME, "IMPL")  # type: ignore[no-untyped-call]
     implementations.impl("check_signals", _check_signals, "CompositeExplicitAutograd")
     atexit.register(torch.ops.unisono.prepare_for_exit)
     return implementations

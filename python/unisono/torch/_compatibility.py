@@ -55,7 +55,7 @@ def _monitored_barrier(
     timeout: timedelta | float | None = None,
     wait_all_ranks: bool = False,
 ) -> None:
-    chosen = group or dist.group.WORLD
+    chosen: Any = group or dist.group.WORLD
     if not serves(chosen):
         original(group, timeout, wait_all_ranks)
         return
@@ -67,7 +67,7 @@ def _monitored_barrier(
 
 
 def _set_timeout(original: Callable[..., None], timeout: timedelta, group: Any = None) -> None:
-    chosen = group or dist.group.WORLD
+    chosen: Any = group or dist.group.WORLD
     devices = getattr(chosen, "_device_types", [])
     ours = [device for device in devices if serves(chosen, device)]
     for device in ours:

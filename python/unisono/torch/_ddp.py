@@ -6,6 +6,7 @@ process is ours, and never against the user's own value.
 """
 
 import os
+from typing import Any
 
 import torch
 from torch.nn.parallel import DistributedDataParallel
@@ -24,7 +25,7 @@ class _BucketSwitch:
         # DDP stores its module after its group, and before it makes buckets.
         if name != "module" or not isinstance(parent, DistributedDataParallel):
             return
-        group = getattr(parent, "process_group", None)
+        group: Any = getattr(parent, "process_group", None)
         self._only_ours &= serves(group) and all(serves(group, d) for d in group._device_types)
         if self._only_ours and _SWITCH not in os.environ:
             os.environ[_SWITCH] = "0"
