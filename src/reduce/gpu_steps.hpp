@@ -15,4 +15,8 @@ int load_step_kernels();
 /// zero when it starts. Returns a cudaError_t.
 int launch_steps(const StepList& steps, const std::uint32_t* abort, StreamView stream);
 
+/// The same with about `max_blocks` blocks a kernel, where launch_steps chooses for the device.
+int launch_steps_on_grid(const StepList& steps, const std::uint32_t* abort, StreamView stream,
+                         std::uint32_t max_blocks);
+
 }  // namespace unisono::reduce

@@ -21,6 +21,8 @@ constexpr bool is_bitwise(Op op) {
   return op == Op::bit_and || op == Op::bit_or || op == Op::bit_xor;
 }
 
+constexpr bool is_sum(Op op) { return op == Op::sum || op == Op::average || op == Op::scaled_sum; }
+
 /// Empty if the operator is not defined for the type.
 constexpr std::optional<Rule> rule_for(DataType type, Op op) {
   if (type >= DataType::opaque || op >= Op::custom) return std::nullopt;
@@ -38,7 +40,7 @@ constexpr std::optional<Rule> rule_for(DataType type, Op op) {
   }
   if (is_bitwise(op)) return std::nullopt;
   if (type <= DataType::float64) return Rule{type, op};
-  if (op != Op::sum && op != Op::average && op != Op::scaled_sum) return std::nullopt;
+  if (!is_sum(op)) return std::nullopt;
   return Rule{type == DataType::complex64 ? DataType::float32 : DataType::float64, op};
 }
 

@@ -1,0 +1,65 @@
+#include <cuda_runtime.h>
+
+#include "reduce/gpu_steps.hpp"
+#include "reduce/step_kernel.cuh"
+
+namespace unisono::reduce {
+namespace {
+
+/// Each block reads the abort word, so the grid is bounded and its blocks stride.
+constexpr int blocks_per_multiprocessor = 4 * gpu::resident_blocks;
+
+template <class Table>
+const void* kernel_for() {
+  return reinterpret_cast<const void*>(gpu::step_kernel<Table>);
+}
+
+const void* smallest_kernel(std::size_t words) {
+  if (words <= SmallTable::capacity) return kernel_for<SmallTable>();
+  if (words <= MediumTable::capacity) return kernel_for<MediumTable>();
+  return kernel_for<LargeTable>();
+}
+
+}  // namespace
+
+int load_step_kernels() {
+  for (const void* kernel :
+       {kernel_for<SmallTable>(), kernel_for<MediumTable>(), kernel_for<LargeTable>()}) {
+    cudaFuncAttributes attributes;
+    if (const cudaError_t error = cudaFuncGetAttributes(&attributes, kernel)) return error;
+  }
+  return cudaSuccess;
+}
+
+int launch_steps(const StepList& steps, const std::uint32_t* abort, StreamView stream) {
+  int device = 0;
+  int multiprocessors = 0;
+  if (const cudaError_t error = cudaGetDevice(&device)) return error;
+  if (const cudaError_t error =
+          cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device)) {
+    return error;
+  }
+  return launch_steps_on_grid(steps, abort, stream, multiprocessors * blocks_per_multiprocessor);
+}
+
+int launch_steps_on_grid(const StepList& steps, const std::uint32_t* abort, StreamView stream,
+                         std::uint32_t max_blocks) {
+  LargeTable table;
+  table.abort = abort;
+  for (auto rest = steps.steps(); !rest.empty();) {
+    const Packing packing = pack_steps(steps, rest, max_blocks, table);
+    if (packing.steps_taken == 0) return cudaErrorInvalidValue;
+    rest = rest.subspan(packing.steps_taken);
+    if (table.block_count == 0) continue;
+
+    void* parameter = &table;
+    if (const cudaError_t error =
+            cudaLaunchKernel(smallest_kernel(packing.words_used), table.block_count,
+                             gpu::block_threads, &parameter, 0, stream.handle())) {
+      return error;
+    }
+  }
+  return cudaSuccess;
+}
+
+}  // namespace unisono::reduce

@@ -1,0 +1,384 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "reduce/gpu_lanes.cuh"
+#include "reduce/rule.hpp"
+#include "reduce/step_table.hpp"
+// After the lanes.
+#include "reduce/arithmetic-inl.hpp"
+
+namespace unisono::reduce::gpu {
+
+inline constexpr int block_threads = 256;
+/// Allows 80 registers a thread. With 64 bytes of loads in flight in each, memory stays busy.
+inline constexpr int resident_blocks = 3;
+
+using Vector = uint4;
+
+/// One block's part of a step.
+struct Share {
+  PackedStep step;
+  const std::uint64_t* words;
+
+  UNISONO_LANES_INLINE std::uint64_t source(int i) const { return words[step.sources + i]; }
+  UNISONO_LANES_INLINE std::uint64_t destination(int i) const {
+    return words[step.destinations + i];
+  }
+};
+
+template <class Unit>
+UNISONO_LANES_INLINE Unit* global(std::uint64_t address) {
+  return static_cast<Unit*>(__cvta_global_to_generic(address));
+}
+
+template <class Unit>
+UNISONO_LANES_INLINE void store_aligned(std::uint64_t address, Unit unit) {
+  *global<Unit>(address) = unit;
+}
+
+/// Left to itself, the compiler stores a vector that it has just computed as four words.
+UNISONO_LANES_INLINE void store_aligned(std::uint64_t address, Vector unit) {
+  asm volatile("st.global.v4.u32 [%0], {%1, %2, %3, %4};"
+               :
+               : "l"(address), "r"(unit.x), "r"(unit.y), "r"(unit.z), "r"(unit.w)
+               : "memory");
+}
+
+// Unrolled, these two loops would take a register for each byte.
+template <class Unit>
+UNISONO_LANES_INLINE Unit load_unaligned(std::uint64_t address) {
+  Unit unit = 0;
+#pragma unroll 1
+  for (int i = sizeof(Unit) - 1; i >= 0; --i) unit = unit << 8 | *global<std::uint8_t>(address + i);
+  return unit;
+}
+
+template <class Unit>
+UNISONO_LANES_INLINE void store_unaligned(std::uint64_t address, Unit unit) {
+#pragma unroll 1
+  for (int i = 0; i < int{sizeof(Unit)}; ++i) *global<std::uint8_t>(address + i) = unit >> 8 * i;
+}
+
+/// The part of each buffer that whole, aligned units cover.
+template <class Unit>
+struct Body {
+  std::uint64_t begin, end;
+
+  UNISONO_LANES_INLINE Unit load(std::uint64_t buffer, std::uint64_t offset) const {
+    return *global<Unit>(buffer + offset);
+  }
+  UNISONO_LANES_INLINE void store(std::uint64_t buffer, std::uint64_t offset, Unit unit) const {
+    store_aligned(buffer + offset, unit);
+  }
+};
+
+template <class Unit>
+UNISONO_LANES_INLINE Body<Unit> body_of(const Share& share) {
+  // A long body starts on a cache line, so that a warp touches as few lines as it can.
+  const std::uint32_t alignment = share.step.bytes >= 65536 ? 128 : sizeof(Unit);
+  const std::uint64_t head = std::min(-share.source(0) & (alignment - 1), +share.step.bytes);
+  return {head, share.step.bytes - (share.step.bytes - head) % sizeof(Unit)};
+}
+
+/// Elements that no Body covers.
+template <class Unit>
+struct Rest {
+  std::uint64_t begin, end;
+  bool aligned;
+
+  UNISONO_LANES_INLINE Unit load(std::uint64_t buffer, std::uint64_t offset) const {
+    if (aligned || sizeof(Unit) == 1) return *global<Unit>(buffer + offset);
+    return load_unaligned<Unit>(buffer + offset);
+  }
+  UNISONO_LANES_INLINE void store(std::uint64_t buffer, std::uint64_t offset, Unit unit) const {
+    if (aligned || sizeof(Unit) == 1) return store_aligned(buffer + offset, unit);
+    store_unaligned(buffer + offset, unit);
+  }
+};
+
+/// Calls `run` with the Rest before the body and the Rest after it.
+template <class Unit, class Wide, class Run>
+UNISONO_LANES_INLINE void for_each_rest(const Share& share, Body<Wide> body, bool aligned,
+                                        Run run) {
+#pragma unroll 1
+  for (int after = 0; after < 2; ++after) {
+    run(Rest<Unit>{after ? body.end : 0, after ? share.step.bytes : body.begin, aligned});
+  }
+}
+
+/// The units of a region that one thread handles at a time. Neighbouring threads have neighbouring
+/// units.
+template <template <class> class Region, class Unit, int count>
+class Cursor {
+ public:
+  struct Units {
+    Unit at[count];
+  };
+
+  UNISONO_LANES_INLINE Cursor(const Share& share, Region<Unit> region)
+      : region_(region),
+        offset_(region.begin + (blockIdx.x - share.step.first_block) * count * spacing +
+                threadIdx.x * sizeof(Unit)),
+        blocks_(share.step.block_count) {}
+
+  UNISONO_LANES_INLINE bool done() const { return offset_ >= region_.end; }
+  UNISONO_LANES_INLINE void advance() { offset_ += blocks_ * count * spacing; }
+
+  UNISONO_LANES_INLINE Units load(std::uint64_t buffer) const {
+    Units units{};
+    UNISONO_UNROLL
+    for (int i = 0; i < count; ++i) {
+      if (has(i)) units.at[i] = region_.load(buffer, offset_ + i * spacing);
+    }
+    return units;
+  }
+
+  UNISONO_LANES_INLINE void store(std::uint64_t buffer, const Units& units) const {
+    UNISONO_UNROLL
+    for (int i = 0; i < count; ++i) {
+      if (has(i)) region_.store(buffer, offset_ + i * spacing, units.at[i]);
+    }
+  }
+
+ private:
+  static constexpr std::uint32_t spacing = block_threads * sizeof(Unit);
+
+  UNISONO_LANES_INLINE bool has(int i) const {
+    return i == 0 || offset_ + i * spacing < region_.end;
+  }
+
+  Region<Unit> region_;
+  std::uint64_t offset_;
+  std::uint32_t blocks_;
+};
+
+template <template <class> class Region, class Unit>
+UNISONO_LANES_INLINE void move_region(const Share& share, Region<Unit> region) {
+  if (share.step.kind == StepKind::swap) {
+    for (Cursor<Region, Unit, 2> cursor(share, region); !cursor.done(); cursor.advance()) {
+      const auto first = cursor.load(share.source(0));
+      const auto second = cursor.load(share.source(1));
+      cursor.store(share.destination(0), first);
+      cursor.store(share.destination(1), second);
+    }
+    return;
+  }
+  constexpr int count = sizeof(Unit) >= 8 ? 4 : 8;
+  for (Cursor<Region, Unit, count> cursor(share, region); !cursor.done(); cursor.advance()) {
+    const auto units = cursor.load(share.source(0));
+#pragma unroll 1
+    for (int i = 0; i < share.step.destination_count; ++i) {
+      cursor.store(share.destination(i), units);
+    }
+  }
+}
+
+template <class Unit>
+UNISONO_LANES_INLINE void move_as(const Share& share) {
+  const Body<Unit> body = body_of<Unit>(share);
+  for_each_rest<std::uint8_t>(share, body, true, [&](auto rest) { move_region(share, rest); });
+  move_region(share, body);
+}
+
+/// Moves the widest units that suit every address.
+template <class... Units>
+UNISONO_LANES_INLINE void run_move(const Share& share) {
+  ((share.step.agreement == sizeof(Units) && (move_as<Units>(share), true)) || ...);
+}
+
+/// The running results for a thread's units. The operator is chosen at run time, the same in every
+/// thread: that costs little beside the loads, and keeps the kernel small.
+template <class Element, class Unit, int unit_count>
+class Totals {
+ public:
+  /// Folds in the units of one source, or starts from them if it is the first.
+  UNISONO_LANES_INLINE void take(const Share& share, int source, const Unit* units) {
+    Value next[count];
+    UNISONO_UNROLL
+    for (int i = 0; i < unit_count; ++i) {
+      const auto words = bits_as<UnitWords>(units[i]);
+      UNISONO_UNROLL
+      for (int j = 0; j < unit_words; ++j) {
+        Format<Element>::unpack(words.at[j], &next[(i * unit_words + j) * parts]);
+      }
+    }
+    if constexpr (is_rule<Element, Op::scaled_sum>) {
+      if (share.step.op == Op::scaled_sum) {
+        const Value scale = scale_of(share, source);
+        UNISONO_UNROLL
+        for (Value& value : next) value = scaled<Value>(value, scale);
+      }
+    }
+    if (source == 0) {
+      UNISONO_UNROLL
+      for (int i = 0; i < count; ++i) values_[i] = next[i];
+    } else {
+      combine_by(share.step.op, next, RuleOps{});
+    }
+  }
+
+  UNISONO_LANES_INLINE void result(Op op, int sources, Unit* units) const {
+    UNISONO_UNROLL
+    for (int i = 0; i < unit_count; ++i) {
+      UnitWords words;
+      UNISONO_UNROLL
+      for (int j = 0; j < unit_words; ++j) {
+        Value results[parts];
+        UNISONO_UNROLL
+        for (int part = 0; part < parts; ++part) {
+          const Value total = values_[(i * unit_words + j) * parts + part];
+          const bool divides = is_rule<Element, Op::average> && op == Op::average;
+          results[part] = divides ? averaged<Value>(total, sources) : total;
+        }
+        words.at[j] = Format<Element>::pack(results);
+      }
+      units[i] = bits_as<Unit>(words);
+    }
+  }
+
+ private:
+  using Stored = typename Format<Element>::Stored;
+  using Value = typename Format<Element>::Value;
+  static constexpr int parts = Format<Element>::parts;
+  // A small float on its own is the first part of a word, and the other parts are optimised away.
+  static constexpr int unit_words = (sizeof(Unit) + sizeof(Stored) - 1) / sizeof(Stored);
+  static constexpr int count = unit_count * unit_words * parts;
+  struct UnitWords {
+    Stored at[unit_words];
+  };
+
+  static UNISONO_LANES_INLINE Value scale_of(const Share& share, int source) {
+    const int sources = share.step.source_count;
+    const std::uint64_t word = share.source(sources + source);
+    const bool is_address = (share.source(2 * sources + source / 64) >> (source % 64) & 1) != 0;
+    if (!is_address) return scale_from<Value>(word);
+    const auto stored = bits_as<Stored>(load_unaligned<BitsOf<Element>>(word));
+    Value values[parts];
+    Format<Element>::unpack(stored, values);
+    return values[0];
+  }
+
+  template <Op op>
+  UNISONO_LANES_INLINE bool combine_if(bool chosen, const Value* next) {
+    if (chosen) {
+      UNISONO_UNROLL
+      for (int i = 0; i < count; ++i) values_[i] = combine<Value, op>(values_[i], next[i]);
+    }
+    return chosen;
+  }
+
+  template <Op op>
+  UNISONO_LANES_INLINE bool combine_unless_sum(Op chosen, const Value* next) {
+    if constexpr (is_rule<Element, op> && !is_sum(op)) {
+      return combine_if<op>(chosen == op, next);
+    } else {
+      return false;
+    }
+  }
+
+  template <Op... ops>
+  UNISONO_LANES_INLINE void combine_by(Op op, const Value* next, OpList<ops...> /*ops*/) {
+    combine_if<Op::sum>(is_sum(op), next) || (combine_unless_sum<ops>(op, next) || ...);
+  }
+
+  Value values_[count]{};
+};
+
+template <class Element, class Unit, int count, class Cursor>
+UNISONO_LANES_INLINE void fold_at(const Share& share, const Cursor& cursor) {
+  const int sources = share.step.source_count;
+  Totals<Element, Unit, count> totals;
+  using Units = typename Cursor::Units;
+#pragma unroll 1
+  for (int i = 0; i < sources; i += 2) {
+    // Both loads are in flight before either is used.
+    const Units first = cursor.load(share.source(i));
+    const Units second = i + 1 < sources ? cursor.load(share.source(i + 1)) : Units{};
+    totals.take(share, i, first.at);
+    if (i + 1 < sources) totals.take(share, i + 1, second.at);
+  }
+  Units result;
+  totals.result(share.step.op, sources, result.at);
+#pragma unroll 1
+  for (int i = 0; i < share.step.destination_count; ++i) cursor.store(share.destination(i), result);
+}
+
+template <class Element, class Unit, int count, class Cursor>
+UNISONO_LANES_INLINE void scan_at(const Share& share, const Cursor& cursor) {
+  const int sources = share.step.source_count;
+  Totals<Element, Unit, count> totals;
+  typename Cursor::Units next = cursor.load(share.source(0));
+#pragma unroll 1
+  for (int taken = 1; taken <= sources; ++taken) {
+    totals.take(share, taken - 1, next.at);
+    // An exclusive scan in place is about to overwrite this source.
+    if (taken < sources) next = cursor.load(share.source(taken));
+    const int i = share.step.kind == StepKind::inclusive_scan ? taken - 1 : taken;
+    if (i >= share.step.destination_count) break;
+    typename Cursor::Units result;
+    totals.result(share.step.op, taken, result.at);
+    cursor.store(share.destination(i), result);
+  }
+}
+
+template <class Element, int count, template <class> class Region, class Unit>
+UNISONO_LANES_INLINE void fold_region(const Share& share, Region<Unit> region) {
+  Cursor<Region, Unit, count> cursor(share, region);
+  if (share.step.kind == StepKind::fold) {
+    for (; !cursor.done(); cursor.advance()) fold_at<Element, Unit, count>(share, cursor);
+  } else {
+    for (; !cursor.done(); cursor.advance()) scan_at<Element, Unit, count>(share, cursor);
+  }
+}
+
+template <class Element>
+UNISONO_LANES_INLINE void run_fold(const Share& share) {
+  const bool aligned =
+      share.step.agreement >= sizeof(Element) && share.source(0) % sizeof(Element) == 0;
+  Body<Vector> body{0, 0};
+  if (aligned && share.step.agreement == sizeof(Vector)) body = body_of<Vector>(share);
+  for_each_rest<BitsOf<Element>>(share, body, aligned, [&](auto rest) {
+    fold_region<Element, sizeof(Element) == 8 || Format<Element>::parts == 4 ? 2 : 4>(share, rest);
+  });
+  // Each element takes a register, so there is room for only one vector of bytes.
+  fold_region<Element, sizeof(Element) == 1 ? 1 : 2>(share, body);
+}
+
+template <class... Elements>
+UNISONO_LANES_INLINE void run_share(const Share& share, TypeList<Elements...> /*elements*/) {
+  if (share.step.kind == StepKind::copy || share.step.kind == StepKind::swap) {
+    run_move<Vector, std::uint64_t, std::uint32_t, std::uint16_t, std::uint8_t>(share);
+  } else {
+    ((share.step.type == data_type_of<Elements> && (run_fold<Elements>(share), true)) || ...);
+  }
+}
+
+UNISONO_LANES_INLINE PackedStep step_at(const std::uint64_t* words, std::uint32_t index) {
+  struct StepWords {
+    std::uint64_t at[words_per_step];
+  };
+  return bits_as<PackedStep>(reinterpret_cast<const StepWords*>(words)[index]);
+}
+
+template <class Table>
+__global__ void __launch_bounds__(block_threads, resident_blocks)
+    step_kernel(const __grid_constant__ Table table) {
+  // The word is across the bus, so one thread asks for the block.
+  if (__syncthreads_or(threadIdx.x == 0 && table.abort != nullptr && *table.abort != 0)) return;
+
+  std::uint32_t low = 0;
+  for (std::uint32_t high = table.step_count; high - low > 1;) {
+    const std::uint32_t middle = (low + high) / 2;
+    if (step_at(table.words, middle).first_block <= blockIdx.x) {
+      low = middle;
+    } else {
+      high = middle;
+    }
+  }
+  run_share({step_at(table.words, low), table.words}, RuleElements{});
+}
+
+}  // namespace unisono::reduce::gpu
