@@ -22,6 +22,7 @@ struct Operation {
   const bool is_transfer;
   /// The host has no more to do: the result is there, or is queued on the GPU, or it has failed.
   std::atomic<bool> finished{false};
+  bool is_driven_by_owner = false;  ///< Then nobody needs waking when it finishes.
   std::exception_ptr error;
   Handover* handover = nullptr;
   std::shared_ptr<Request> request;  ///< Keeps an asynchronous operation alive until it finishes.
@@ -45,8 +46,8 @@ class Completions {
   void finish(Operation& operation, std::exception_ptr error = nullptr) {
     if (error) operation.error = std::move(error);
     if (operation.request) detach(operation);
+    if (!operation.is_driven_by_owner) team_.notify(team_.rank());
     operation.finished.store(true, std::memory_order_release);
-    team_.notify(team_.rank());
   }
 
   /// The requests that have had an operation finish. They are told once no lock is held.

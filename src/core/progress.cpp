@@ -16,7 +16,7 @@ constexpr std::chrono::microseconds gpu_poll_interval{100};
 
 }  // namespace
 
-void Progress::run_in_turn(Operation& operation, std::unique_lock<std::mutex>& lock) {
+void Progress::run_in_turn(Operation& operation, std::unique_lock<DriveLock>& lock) {
   const Attendance attendance(*this);
   if (!lock) lock.lock();
   take_inbox();
@@ -85,7 +85,7 @@ void Progress::take_inbox() {
   for (Operation* operation : operations) driver_.admit(*operation);
 }
 
-void Progress::report(std::unique_lock<std::mutex>& lock) {
+void Progress::report(std::unique_lock<DriveLock>& lock) {
   team_.ring();
   const auto requests = std::exchange(driver_.finished_requests(), {});
   lock.unlock();
@@ -98,7 +98,7 @@ bool Progress::poll(Clock::time_point now) {
   return drive(now, std::unique_lock(drive_mutex_, std::try_to_lock));
 }
 
-bool Progress::drive(Clock::time_point now, std::unique_lock<std::mutex> lock) {
+bool Progress::drive(Clock::time_point now, std::unique_lock<DriveLock> lock) {
   if (!lock) return false;
   const std::uint64_t before = driver_.progress();
   take_inbox();

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <thread>
 
-#include "core/backoff.hpp"
+#include "core/drive_lock.hpp"
 #include "core/driver.hpp"
 
 namespace unisono::core {
@@ -25,12 +25,14 @@ class Progress {
     std::unique_lock lock(drive_mutex_, std::try_to_lock);
     if (!lock || in_flight_.load(std::memory_order_acquire) != 0)
       return run_in_turn(operation, lock);
+    operation.is_driven_by_owner = true;
     driver_.admit(operation);
     for (int spins = crowded_ ? 1 : fast_spins; spins > 0; --spins) {
       driver_.advance();
       if (operation.finished.load(std::memory_order_relaxed)) return;
       relax();
     }
+    operation.is_driven_by_owner = false;
     lock.unlock();
     finish_waiting(operation);
   }
@@ -80,12 +82,12 @@ class Progress {
   /// Some microseconds, in which a wait reads no clock and keeps the lock.
   static constexpr int fast_spins = 256;
 
-  void run_in_turn(Operation& operation, std::unique_lock<std::mutex>& lock);
+  void run_in_turn(Operation& operation, std::unique_lock<DriveLock>& lock);
   void finish_waiting(Operation& operation);
-  bool drive(bootstrap::Clock::time_point now, std::unique_lock<std::mutex> lock);
+  bool drive(bootstrap::Clock::time_point now, std::unique_lock<DriveLock> lock);
   /// These two need the drive lock; the second gives it up.
   void take_inbox();
-  void report(std::unique_lock<std::mutex>& lock);
+  void report(std::unique_lock<DriveLock>& lock);
   bool poll_watched();
   void drive_until(const std::function<bool()>& done, bool polls_gpu, bool is_callers_thread);
   void check_interrupt(bootstrap::Clock::time_point now, bootstrap::Clock::time_point& due) const;
@@ -93,7 +95,7 @@ class Progress {
   void serve();
 
   bootstrap::Team& team_;
-  std::mutex drive_mutex_;
+  DriveLock drive_mutex_;
   Driver driver_;
   const std::function<void()> check_interrupt_;
   const bool crowded_;
