@@ -9,3 +9,5 @@ target_link_libraries(unisono_cli PRIVATE unisono CLI11::CLI11 fmt::fmt Threads:
 set_target_properties(unisono_cli PROPERTIES OUTPUT_NAME unisono)
 # Optimising CLI11 takes long and gains nothing.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+add_subdirectory(bench)

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <span>
 
+#include "bench/command.hpp"
 #include "run/job.hpp"
 #include "unisono/settings.hpp"
 #include "unisono/version.hpp"
@@ -71,6 +72,7 @@ int execute(Words words) {
   app.require_subcommand(1);
   Job job;
   add_run_command(app, job, {mark, words.end()});
+  add_bench_command(app);
 
   try {
     app.parse(static_cast<int>(mark - words.begin()), words.data());

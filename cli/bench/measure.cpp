@@ -27,18 +27,11 @@ Nanoseconds now() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-void wait_until(Nanoseconds moment) {
-  constexpr Nanoseconds time_to_yield = 30'000;
-  for (Nanoseconds left = moment - now(); left > 0; left = moment - now()) {
-    if (left > time_to_yield) std::this_thread::yield();  // A rank may need this core.
-  }
-}
-
 /// Times work from one instant, at which all ranks start, until the last has finished. A barrier
 /// would not do as the start: ranks leave it at different times, in each library's own order.
 class Stopwatch {
  public:
-  explicit Stopwatch(Contender& contender) : contender_(&contender) {}
+  Stopwatch(Contender& contender, bool crowded) : contender_(&contender), crowded_(crowded) {}
 
   /// Nothing if a rank learnt of the start too late; the next one then gets more notice.
   std::optional<Nanoseconds> time(const Steps& steps, std::size_t count) {
@@ -69,7 +62,14 @@ class Stopwatch {
   [[nodiscard]] Nanoseconds last_end() const { return last_end_; }
 
  private:
+  void wait_until(Nanoseconds moment) const {
+    while (now() < moment) {
+      if (crowded_) std::this_thread::yield();
+    }
+  }
+
   Contender* contender_;
+  bool crowded_;
   Nanoseconds notice_ = 4 * least_notice;
   Nanoseconds last_time_ = 0;
   Nanoseconds last_end_ = 0;
@@ -96,7 +96,8 @@ void check(Contender& contender, const Case& settled, Buffers& buffers, const St
 
 }  // namespace
 
-Measurement measure(Contender& contender, const Case& settled, std::chrono::nanoseconds budget) {
+Measurement measure(Contender& contender, const Case& settled, std::chrono::nanoseconds budget,
+                    bool crowded) {
   const Shape shape = shape_of(settled, contender.rank(), contender.size());
   Buffers buffers(contender, settled, shape);
   const Steps steps = contender.prepare(settled, shape, buffers.slots());
@@ -104,7 +105,7 @@ Measurement measure(Contender& contender, const Case& settled, std::chrono::nano
 
   const std::size_t safe_steps = steps_until_overflow(settled, contender.size());
   std::size_t steps_made = 1;
-  Stopwatch stopwatch(contender);
+  Stopwatch stopwatch(contender, crowded);
   const auto sample = [&](std::size_t count) {
     while (true) {
       if (steps_made + count > safe_steps) {

@@ -22,7 +22,8 @@ struct Measurement {
 };
 
 /// Checks one step of the case, then times it for about `budget`. All ranks call it together, and
-/// all throw WrongResult if the check fails on any.
-Measurement measure(Contender& contender, const Case& settled, std::chrono::nanoseconds budget);
+/// all throw WrongResult if the check fails on any. `crowded` says that ranks share cores.
+Measurement measure(Contender& contender, const Case& settled, std::chrono::nanoseconds budget,
+                    bool crowded);
 
 }  // namespace unisono::bench

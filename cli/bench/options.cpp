@@ -4,7 +4,7 @@
 #include <sched.h>
 
 #include <CLI/CLI.hpp>
-#include <charconv>
+#include <map>
 
 #include "bench/sizes.hpp"
 #include "unisono/error.hpp"
@@ -36,6 +36,19 @@ struct Selection {
 
 std::string_view name_of(const Operation& operation) { return operation.name; }
 
+/// Makes all_reduce, all-reduce and AllReduce one name, and so float16, fp16 and half.
+std::string plain_name(std::string_view name) {
+  static const std::map<std::string, std::string> aliases{
+      {"fp16", "float16"},    {"half", "float16"},       {"bf16", "bfloat16"},
+      {"fp32", "float32"},    {"float", "float32"},      {"fp64", "float64"},
+      {"double", "float64"},  {"avg", "average"},        {"prod", "product"},
+      {"bcast", "broadcast"}, {"scan", "inclusivescan"}, {"sendrecv", "ring"}};
+  std::string plain = CLI::detail::to_lower(std::string(name));
+  std::erase_if(plain, [](char letter) { return letter == '_' || letter == '-' || letter == ' '; });
+  const auto alias = aliases.find(plain);
+  return alias == aliases.end() ? plain : alias->second;
+}
+
 /// The values that an option can take.
 template <class Value>
 struct Choices {
@@ -49,16 +62,9 @@ struct Choices {
   }
 
   std::vector<Value> operator()(const std::string& word) const {
-    // So that all_reduce, all-reduce and AllReduce are one name.
-    const auto letters = [](std::string_view name) {
-      std::string kept = CLI::detail::to_lower(std::string(name));
-      std::erase_if(kept,
-                    [](char letter) { return letter == '_' || letter == '-' || letter == ' '; });
-      return kept;
-    };
     if (word == "all") return values;
     for (const Value& value : values) {
-      if (letters(name_of(value)) == letters(word)) return {value};
+      if (plain_name(name_of(value)) == plain_name(word)) return {value};
     }
     throw InvalidArgument(fmt::format("unknown {} '{}': choose from {}", what, word, names()));
   }
@@ -81,17 +87,6 @@ struct AllChoices {
   Choices<Between> between = up_to(Between::kernel, "--between");
   Choices<Timing> timing = up_to(Timing::isolated, "timing");
 };
-
-std::size_t parse_number(const std::string& word, std::string_view option, std::size_t least,
-                         std::size_t most) {
-  std::size_t number = 0;
-  const auto [rest, failure] = std::from_chars(word.data(), word.data() + word.size(), number);
-  if (failure != std::errc() || *rest != '\0' || number < least || number > most) {
-    throw InvalidArgument(
-        fmt::format("{} takes whole numbers from {} to {}, not '{}'", option, least, most, word));
-  }
-  return number;
-}
 
 auto count_up_to(std::size_t most, std::string_view option) {
   return [=](const std::string& word) { return std::vector{parse_number(word, option, 1, most)}; };

@@ -4,7 +4,7 @@
 
 #include "bench/plan.hpp"
 
-namespace CLI {  // NOLINT(readability-identifier-naming)
+namespace CLI {
 class App;
 }
 

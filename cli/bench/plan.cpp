@@ -5,6 +5,8 @@
 
 #include <algorithm>
 #include <optional>
+#include <thread>
+#include <utility>
 
 #include "bench/measure.hpp"
 #include "bench/report.hpp"
@@ -38,10 +40,13 @@ std::vector<Case> distinct_cases(const Plan& plan, int ranks) {
 void run_plan(Contender& contender, const Plan& plan) {
   if (!plan.cores.empty()) pin_to(plan.cores[contender.rank() % plan.cores.size()]);
   const std::vector<Case> cases = distinct_cases(plan, contender.size());
+  const std::size_t cores =
+      plan.cores.empty() ? std::thread::hardware_concurrency() : plan.cores.size();
+  const bool crowded = std::cmp_greater(contender.size(), cores);
   std::optional<Report> report;
   if (contender.rank() == 0) report.emplace(contender, cases, plan.json);
   for (const Case& settled : cases) {
-    const Measurement measurement = measure(contender, settled, plan.time_per_case);
+    const Measurement measurement = measure(contender, settled, plan.time_per_case, crowded);
     if (report) report->add(settled, measurement);
   }
 }

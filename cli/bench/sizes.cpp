@@ -72,6 +72,17 @@ std::vector<std::size_t> parse_sizes(std::string_view text) {
   return sizes;
 }
 
+std::size_t parse_number(const std::string& word, std::string_view option, std::size_t least,
+                         std::size_t most) {
+  std::size_t number = 0;
+  const auto [rest, failure] = std::from_chars(word.data(), word.data() + word.size(), number);
+  if (failure != std::errc() || *rest != '\0' || number < least || number > most) {
+    throw InvalidArgument(
+        fmt::format("{} takes whole numbers from {} to {}, not '{}'", option, least, most, word));
+  }
+  return number;
+}
+
 std::string format_size(std::size_t bytes) {
   auto number = static_cast<double>(bytes);
   std::size_t unit = 0;
