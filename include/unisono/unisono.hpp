@@ -9,6 +9,6 @@
 #include "unisono/group.hpp"
 #include "unisono/registration.hpp"
 #include "unisono/resource_manager.hpp"
-#include "unisono/temp_space.hpp"
 #include "unisono/stream.hpp"
+#include "unisono/temp_space.hpp"
 #include "unisono/version.hpp"

@@ -94,6 +94,8 @@ class SimulatedGpu final : public TestGpu {
 
   std::vector<std::string> misuses() override { return machine_->log.entries(); }
 
+  Machine& machine() { return *machine_; }
+
  private:
   int current() {
     const int device = machine_->current_device().value_or(0);
@@ -123,5 +125,7 @@ class SimulatedGpu final : public TestGpu {
 std::unique_ptr<TestGpu> simulated_gpu(const SimulatedGpuOptions& options) {
   return std::make_unique<SimulatedGpu>(options);
 }
+
+Machine& machine_of(TestGpu& gpu) { return dynamic_cast<SimulatedGpu&>(gpu).machine(); }
 
 }  // namespace unisono::testing

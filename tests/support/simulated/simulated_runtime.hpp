@@ -11,3 +11,10 @@ namespace unisono::testing::simulated {
 std::unique_ptr<device::Runtime> simulated_runtime(Machine& machine);
 
 }  // namespace unisono::testing::simulated
+
+namespace unisono::testing {
+
+/// What is behind a `simulated_gpu`, for tests that simulate kernels of their own.
+simulated::Machine& machine_of(TestGpu& gpu);
+
+}  // namespace unisono::testing
