@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <limits>
 #include <vector>
 
 #include "bootstrap/environment.hpp"
@@ -101,6 +102,8 @@ bool is_under(const Launcher& launcher, const Process& process) {
          std::ranges::all_of(launcher.job, is_same);
 }
 
+long size_of(const Launcher* launcher) { return to_number(variable(launcher->size)).value_or(0); }
+
 /// An inner launcher passes on the variables of an outer one, so they cannot show which is which.
 /// The ancestors do: the inner launcher's variables are the first to vanish on the way up.
 const Launcher& innermost(std::vector<const Launcher*> launchers) {
@@ -109,7 +112,7 @@ const Launcher& innermost(std::vector<const Launcher*> launchers) {
     auto vanished = launchers;
     std::erase_if(vanished, [&](const Launcher* each) { return is_under(*each, *process); });
     for (const auto* launcher : vanished) {
-      if (launcher->daemon == process->name) return *launcher;
+      if (launcher->daemon == process->name && size_of(launcher) > 1) return *launcher;
     }
     if (!vanished.empty()) {
       launchers = vanished;
@@ -117,9 +120,7 @@ const Launcher& innermost(std::vector<const Launcher*> launchers) {
     }
   }
   // Of equals take the largest job: a wrong guess then ends in an error, not in ranks on their own.
-  return **std::ranges::max_element(launchers, {}, [](const Launcher* launcher) {
-    return to_number(variable(launcher->size)).value_or(0);
-  });
+  return **std::ranges::max_element(launchers, {}, size_of);
 }
 
 std::string name_launcher_process(const Launcher& launcher) {
@@ -143,23 +144,23 @@ std::string name_job(const Launcher& launcher) {
 }
 
 void check_one_host(const Launcher& launcher, int size) {
-  if (is_set(launcher.local_size)) {
-    if (const int here = number_in(launcher.local_size, 1, size); here < size) {
-      refuse_several_hosts(
-          fmt::format("{} is {}, but {} is {}", launcher.size, size, launcher.local_size, here));
-    }
+  // A count above the size is no error: an outer launcher may have left it.
+  const auto count_in = [](const char* name, int if_unset) {
+    return is_set(name) ? number_in(name, 1, std::numeric_limits<int>::max()) : if_unset;
+  };
+  if (const int here = count_in(launcher.local_size, size); here < size) {
+    refuse_several_hosts(
+        fmt::format("{} is {}, but {} is {}", launcher.size, size, launcher.local_size, here));
   }
-  if (is_set(launcher.host_count)) {
-    if (const int hosts = number_in(launcher.host_count, 1, size); hosts > 1) {
-      refuse_several_hosts(fmt::format("{} is {}", launcher.host_count, hosts));
-    }
+  if (const int hosts = count_in(launcher.host_count, 1); hosts > 1) {
+    refuse_several_hosts(fmt::format("{} is {}", launcher.host_count, hosts));
   }
 }
 
 Invitation alone() { return {text_of(UniqueId::generate()), 0, 1}; }
 
 Invitation invitation_from(const Launcher& launcher) {
-  require(launcher.rank, launcher.size);
+  if (&launcher == &slurm) require(slurm.rank, "SLURM_STEP_ID");
   require(launcher.size, launcher.rank);
   const int size = number_in(launcher.size, 1, max_ranks);
   const int rank = number_in(launcher.rank, 0, size - 1);

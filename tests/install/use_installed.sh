@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Installs the build in $1, moves the result, and builds and runs an outside project against it.
+set -euo pipefail
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+prefix="$scratch/moved here"
+
+"$CMAKE" --install "$1" --config "$2" --prefix "$scratch/installed"
+mv "$scratch/installed" "$prefix"
+ldd "$prefix/bin/unisono" | grep --fixed-strings "$prefix"
+
+cp -r "$(dirname "$0")/consumer" "$scratch"
+"$CMAKE" -S "$scratch/consumer" -B "$scratch/build" -DCMAKE_PREFIX_PATH="$prefix"
+"$CMAKE" --build "$scratch/build"
+"$prefix/bin/unisono" run -n 3 -- "$scratch/build/consumer" | sort >"$scratch/output"
+printf 'rank %s has 6\n' 0 1 2 | diff - "$scratch/output"
