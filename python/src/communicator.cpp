@@ -194,7 +194,7 @@ void forget_communicators() { living().clear(); }
 
 void bind_communicator(nb::module_& module) {
   using Self = nb::handle_t<PyCommunicator>;
-  const nb::class_<Form, CallTarget> form(module, "_Form", nb::is_final());
+  const nb::class_<Form, CallTarget> form(module, "_Form", nb::is_final(), nb::pooled());
   nb::class_<PyCommunicator, CallTarget> type(module, "Communicator", nb::is_final(),
                                               "One rank's end of a set of ranks.");
   type.def_prop_ro("rank", [](PyCommunicator& self) { return self.native().rank(); })

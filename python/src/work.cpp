@@ -67,7 +67,7 @@ bool PyWork::done() {
 void PyWork::release() { const HeldCalls released = std::exchange(held_, {}); }
 
 void bind_work(nb::module_& module) {
-  nb::class_<PyWork>(module, "Work", nb::is_final(),
+  nb::class_<PyWork>(module, "Work", nb::is_final(), nb::pooled(),
                      "An asynchronous call or group. It goes on also if this handle is dropped.")
       .def("wait", &PyWork::wait, "timeout"_a = nb::none(), nb::kw_only(), "stream"_a = nb::none(),
            "Leaves things as a synchronous call does. False if `timeout` passed first.")

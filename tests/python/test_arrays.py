@@ -29,6 +29,22 @@ class OldDLPack(OnlyDLPack):
         return self.inner.__dlpack__()
 
 
+class ClaimsGpu(OnlyDLPack):
+    """Host memory that says it is on GPU 0, to see how it is asked for. No call can use it."""
+
+    def __dlpack__(self, stream, **_options):
+        self.asked_for = stream
+        capsule = self.inner.__dlpack__()
+        get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+            ("PyCapsule_GetPointer", ctypes.pythonapi)
+        )
+        ctypes.c_int32.from_address(get_pointer(capsule, b"dltensor") + 8).value = 2
+        return capsule
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+
 def reduce_together(*arrays, op="sum"):
     with unisono.Group() as group:
         for comm, one in zip(local_ranks(len(arrays)), arrays, strict=True):
@@ -203,3 +219,22 @@ def test_allocate_refuses(arguments, cause):
 def test_only_gpu_memory_can_be_registered():
     with pytest.raises(unisono.InvalidArgument, match="host memory"):
         unisono.register_gpu_memory(np.ones(2))
+
+
+@pytest.mark.parametrize(
+    ("current", "given", "asked_for"),
+    [(None, None, 1), (None, 0, 1), (None, 64, 64), (32, None, -1), (1, 64, -1)],
+)
+def test_dlpack_orders_streams_only_if_the_current_one_is_unknown(current, given, asked_for):
+    claimed = ClaimsGpu(np.ones(2))
+    claimed.__cuda_array_interface__ = {"stream": current}
+    unisono.Group().on(local_ranks(1)[0]).all_reduce(claimed, stream=given)
+    assert claimed.asked_for == asked_for
+
+
+def test_nccl_refuses_mixed_devices():
+    mixed = [ClaimsGpu(np.ones(2)), np.ones(2)]
+    assert unisono.nccl.is_available([mixed[0]] * 2)
+    assert not unisono.nccl.is_available(mixed)
+    with pytest.raises(unisono.InvalidArgument, match=r"\[1\] is on the CPU but tensors\[0\]"):
+        unisono.nccl.all_reduce(mixed)
