@@ -1,8 +1,5 @@
-find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
-
 unisono_add_test(random_test SOURCES fill_test.cpp philox_test.cpp statistics_test.cpp
-                 LIBRARIES hwy::hwy)
-target_include_directories(random_test SYSTEM PRIVATE ${RANDOM123_INCLUDE_DIR})
+                 LIBRARIES hwy::hwy Random123::Random123)
 
 unisono_add_test(random_gpu_test SOURCES gpu_test.cpp LIBRARIES unisono_test_support LABELS gpu)
 if(UNISONO_CUDA)

@@ -8,6 +8,7 @@ else()
   target_sources(unisono_internal PRIVATE no_cuda_kernels.cpp)
 endif()
 
-# The compiler vectorises the distributions only with these. None of them changes a result.
+# The compiler vectorises the distributions only with the first three, which change no result.
+# The last lets Philox store its words in pairs.
 set_source_files_properties(host_fill.cpp TARGET_DIRECTORY unisono_internal PROPERTIES
-  COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math")
+  COMPILE_OPTIONS "-O3;-fno-math-errno;-fno-trapping-math;-fno-strict-aliasing")
