@@ -12,6 +12,7 @@ nanobind_add_module(unisono_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_
   src/courier.cpp
   src/element_type.cpp
   src/errors.cpp
+  src/generator.cpp
   src/gil.cpp
   src/group.cpp
   src/joining.cpp

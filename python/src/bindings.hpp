@@ -15,5 +15,6 @@ void bind_joining(nb::module_& module);
 void bind_memory(nb::module_& module);
 void bind_work(nb::module_& module);
 void bind_group(nb::module_& module);
+void bind_generator(nb::module_& module);
 
 }  // namespace unisono::python

@@ -18,6 +18,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_memory(module);
   bind_work(module);
   bind_group(module);
+  bind_generator(module);
 
   // While threads can still take the GIL and every array is alive.
   const nb::object at_exit = nb::module_::import_("atexit").attr("register");

@@ -17,6 +17,8 @@ _Array: TypeAlias = _DLPackArray | Buffer
 _Op: TypeAlias = str | ScaledSum | Callable[[Any, Any], _Array]
 _Sizes: TypeAlias = Iterable[SupportsIndex] | None
 _Duration: TypeAlias = float | timedelta
+_Shard: TypeAlias = tuple[SupportsIndex, SupportsIndex] | None
+_Out = TypeVar("_Out", bound=_Array)
 _Result = TypeVar("_Result")
 _Received = TypeVar("_Received")
 
@@ -183,6 +185,48 @@ class Group:
     def start(self) -> Work: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, *exception: object) -> None: ...
+
+@final
+class Generator:
+    def __init__(self, seed: SupportsIndex, stream: SupportsIndex = 0) -> None: ...
+    @property
+    def seed(self) -> int: ...
+    @property
+    def stream(self) -> int: ...
+    offset: int
+    def get_state(self) -> bytes: ...
+    def set_state(self, state: bytes) -> None: ...
+    def bits(self, out: _Out, *, shard: _Shard = None, stream: object = None) -> _Out: ...
+    def integers(
+        self,
+        out: _Out,
+        low: SupportsIndex,
+        high: SupportsIndex,
+        *,
+        shard: _Shard = None,
+        stream: object = None,
+    ) -> _Out: ...
+    def uniform(
+        self,
+        out: _Out,
+        low: float = 0.0,
+        high: float = 1.0,
+        *,
+        shard: _Shard = None,
+        stream: object = None,
+    ) -> _Out: ...
+    def normal(
+        self,
+        out: _Out,
+        mean: float = 0.0,
+        std: float = 1.0,
+        *,
+        shard: _Shard = None,
+        stream: object = None,
+    ) -> _Out: ...
+    def bernoulli(
+        self, out: _Out, p: float = 0.5, *, shard: _Shard = None, stream: object = None
+    ) -> _Out: ...
 
 def unique_id() -> bytes: ...
 def gpu_count() -> int: ...
