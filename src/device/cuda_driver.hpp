@@ -92,8 +92,6 @@ inline CUdeviceptr device_pointer(const void* address) {
   return reinterpret_cast<CUdeviceptr>(address);
 }
 
-inline std::byte* address_of(CUdeviceptr pointer) {
-  return reinterpret_cast<std::byte*>(pointer);  // NOLINT(performance-no-int-to-ptr)
-}
+inline std::byte* address_of(CUdeviceptr pointer) { return reinterpret_cast<std::byte*>(pointer); }
 
 }  // namespace unisono::device

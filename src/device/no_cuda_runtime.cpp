@@ -8,7 +8,6 @@ namespace {
   throw DeviceError("cannot use a GPU: unisono was built without CUDA (UNISONO_CUDA=OFF)");
 }
 
-// NOLINTBEGIN(readability-named-parameter)
 class NoCudaRuntime final : public Runtime {
  public:
   int device_count() override { return 0; }
@@ -49,7 +48,6 @@ class NoCudaRuntime final : public Runtime {
   void load_kernels() override { refuse(); }
   void launch(const reduce::StepList&, const std::uint32_t*, StreamView) override { refuse(); }
 };
-// NOLINTEND(readability-named-parameter)
 
 }  // namespace
 
