@@ -39,11 +39,12 @@ SUITES = {
 }
 
 # No one setting is Open MPI's best at every size, so each runs as a contender of its own.
+# Versions 4 and 5 both know the shared-memory transport as vader.
 OPEN_MPI_SETTINGS = {
-    "cma": {"pml": "ob1", "btl": "self,sm,vader"},
+    "cma": {"pml": "ob1", "btl": "self,vader"},
     "copy": {
         "pml": "ob1",
-        "btl": "self,sm,vader",
+        "btl": "self,vader",
         "smsc": "^cma",
         "btl_vader_single_copy_mechanism": "none",
     },
@@ -154,6 +155,12 @@ def geometric_means(results: list[Row]) -> dict[str, float]:
     return {name: statistics.geometric_mean(values) for name, values in ratios.items()}
 
 
+def spread(results: list[Row], name: str) -> float:
+    """How far a contender's rounds lie apart, in its median case."""
+    rounds: list[list[float]] = [r["rounds_us"][name] for r in results if name in r["rounds_us"]]
+    return statistics.median(max(times) / min(times) for times in rounds)
+
+
 def print_comparison(title: str, results: list[Row]) -> None:
     def case_of(result: Row) -> str:
         return str(result["operation"]) + (f" {size_text(result['bytes'])}" * bool(result["bytes"]))
@@ -174,6 +181,7 @@ def print_comparison(title: str, results: list[Row]) -> None:
     print_table(title, lines)
     worst = sorted((min(result["speedup"].values()), case_of(result)) for result in results)[:5]
     print("\nWorst:", ", ".join(f"{case} {ratio:.2f}x" for ratio, case in worst))
+    print("Slowest round over fastest:", ", ".join(f"{n} {spread(results, n):.2f}x" for n in names))
 
 
 def run_suite(name: str, options: argparse.Namespace) -> Row:
