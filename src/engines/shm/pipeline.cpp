@@ -50,8 +50,9 @@ void Pipeline::start(const core::Agreed& call) {
   const auto writes_directly = [&](int rank, int part) {
     return !call.entry(rank, part).is_on_gpu && call.details(rank, part).output.is_direct();
   };
+  // Not only the sources: the last rank of an exclusive scan is none, yet may have staged early.
   const bool all_direct =
-      call.all_of(plan.sources(), reads_directly) &&
+      call.all_of(call.everyone(), reads_directly) &&
       (plan.has_one_result() ? call.all_of(plan.destinations(), writes_directly)
                              : call.all_of(plan.destinations(), [&](int rank, int part) {
                                  return !call.entry(rank, part).is_on_gpu;
