@@ -66,6 +66,14 @@ std::string list_of(const Members& members) {
   return text;
 }
 
+/// The caller has no subgroup yet, and knows its members only by their ranks in the parent.
+[[noreturn]] void rethrow_for_parent(const PeerError& error, int member) {
+  const std::string text = fmt::format(
+      "subgroup: rank {} has not joined; as the subgroup counts, {}", member, error.what());
+  if (dynamic_cast<const TimeoutError*>(&error) != nullptr) throw TimeoutError(member, text);
+  throw PeerError(member, text);
+}
+
 }  // namespace
 
 Communicator Communicator::subgroup(std::span<const int> ranks) {
@@ -92,7 +100,12 @@ Communicator Communicator::subgroup(std::span<const int> ranks) {
     child.state_->reject(text);
     throw MismatchError(text);
   }
-  child.barrier();
+  try {
+    child.barrier();
+  } catch (const PeerError& error) {
+    if (error.rank() >= 0) rethrow_for_parent(error, ranks[error.rank()]);
+    throw;
+  }
   return child;
 }
 
