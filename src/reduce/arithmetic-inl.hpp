@@ -19,7 +19,7 @@ inline constexpr std::int32_t float_infinity = 0x7F80'0000;
 inline constexpr int float_mantissa_bits = 23;
 
 /// Converts a float narrower than float32, which lies in the top bits of a word. The bits below it
-/// are ignored on the way in and are arbitrary on the way out.
+/// are zero on the way in and arbitrary on the way out.
 template <int exponent_bits, int mantissa_bits, bool has_infinity>
 struct SmallFloat {
   static constexpr int unused_bits = 31 - exponent_bits - mantissa_bits;
@@ -33,7 +33,7 @@ struct SmallFloat {
   static constexpr std::int32_t least_normal = bias_gap + exponent_one;
 
   static UNISONO_LANES_INLINE Floats widen(Words word) {
-    const Ints fields = (bits_as<Ints>(word) & (nan_code << unused_bits)) >> (8 - exponent_bits);
+    const Ints fields = bits_as<Ints>(word & ~float_sign) >> (8 - exponent_bits);
     const Ints normal = fields + bias_gap;
     // Lends a subnormal the leading one and takes it away, so no float32 subnormal slows the CPU.
     const auto subnormal =
@@ -62,35 +62,32 @@ struct SmallFloat {
 
 /// The same for bfloat16, the top half of a float32.
 struct BrainFloat {
-  static UNISONO_LANES_INLINE Floats widen(Words word) {
-    return bits_as<Floats>(word & 0xFFFF'0000);
-  }
+  static UNISONO_LANES_INLINE Floats widen(Words word) { return bits_as<Floats>(word); }
 
   static UNISONO_LANES_INLINE Words narrow(Floats value) {
     const auto word = bits_as<Words>(value);
-    const Words rounded = (word & 0x1'0000) != 0 ? word + 0x8000 : word + 0x7FFF;
+    // Setting the last bit of an odd number tips a tie, and nothing else.
+    const Words rounded = (word | (word >> 16 & 1)) + 0x7FFF;
     // Rounding could carry out of a NaN only if its low half were in use.
     if constexpr (nans_gain_payload) return value == value ? rounded : word | 0x40'0000;
     return rounded;
   }
 };
 
-/// How elements become the values that accumulate, and back. A Stored word holds `parts` elements.
+/// How elements become the values that accumulate, and back. A Word holds `parts` lanes of them.
 template <class Element>
 struct Format {
-  using Stored = Element;
+  using Word = Lanes<Element>;
   using Value = Element;
   static constexpr int parts = 1;
 
-  static UNISONO_LANES_INLINE void unpack(Lanes<Stored> word, Lanes<Value>* values) {
-    values[0] = word;
-  }
-  static UNISONO_LANES_INLINE Lanes<Stored> pack(const Lanes<Value>* values) { return values[0]; }
+  static UNISONO_LANES_INLINE void unpack(Word word, Lanes<Value>* values) { values[0] = word; }
+  static UNISONO_LANES_INLINE Word pack(const Lanes<Value>* values) { return values[0]; }
 };
 
 template <>
 struct Format<bool> : Format<std::uint8_t> {
-  static UNISONO_LANES_INLINE void unpack(Lanes<Stored> word, Lanes<Value>* values) {
+  static UNISONO_LANES_INLINE void unpack(Word word, Lanes<Value>* values) {
     const Lanes<Value> one = Lanes<Value>{} + 1;
     values[0] = word < one ? word : one;
   }
@@ -99,34 +96,40 @@ struct Format<bool> : Format<std::uint8_t> {
 /// Elements are shifted within their word, so nothing moves between lanes.
 template <class Conversion, int bits>
 struct PackedFormat {
-  using Stored = std::uint32_t;
+  using Word = Words;
   using Value = float;
   static constexpr int parts = 32 / bits;
+  static constexpr std::uint32_t top = ~0U << (32 - bits);
 
   static UNISONO_LANES_INLINE void unpack(Words word, Floats* values) {
+    values[0] = Conversion::widen(word << (32 - bits));
     UNISONO_UNROLL
-    for (int part = 0; part < parts; ++part) {
-      values[part] = Conversion::widen(word << (32 - bits * (part + 1)));
+    for (int part = 1; part < parts; ++part) {
+      values[part] = Conversion::widen(word << (32 - bits * (part + 1)) & top);
     }
   }
   static UNISONO_LANES_INLINE Words pack(const Floats* values) {
     Words word = Conversion::narrow(values[0]);
     UNISONO_UNROLL
     for (int part = 1; part < parts; ++part) {
-      word = (word >> bits) | (Conversion::narrow(values[part]) & (~0U << (32 - bits)));
+      word = (word >> bits) | (Conversion::narrow(values[part]) & top);
     }
     return word;
   }
 };
 
-struct NativeHalfFormat : PackedFormat<SmallFloat<5, 10, true>, 16> {
-  template <class Value>
-  static UNISONO_LANES_INLINE void unpack(Words word, Value* values) {
-    widen_halves(word, values[0], values[1]);
+/// float16 by the processor's own conversions, which are exact and round to nearest even.
+template <class Halves>
+struct NativeHalfFormat {
+  using Word = Halves;
+  using Value = float;
+  static constexpr int parts = 1;
+
+  static UNISONO_LANES_INLINE void unpack(Word word, Floats* values) {
+    values[0] = widen_halves(word);
   }
-  template <class Value>
-  static UNISONO_LANES_INLINE Words pack(const Value* values) {
-    return narrow_halves(values[0], values[1]);
+  static UNISONO_LANES_INLINE Word pack(const Floats* values) {
+    return narrow_halves<Word>(values[0]);
   }
 };
 
@@ -135,9 +138,8 @@ struct Format<Float8E4M3> : PackedFormat<SmallFloat<4, 3, false>, 8> {};
 template <>
 struct Format<Float8E5M2> : PackedFormat<SmallFloat<5, 2, true>, 8> {};
 template <>
-struct Format<Float16>
-    : std::conditional_t<has_half_instructions, NativeHalfFormat, NativeHalfFormat::PackedFormat> {
-};
+struct Format<Float16> : std::conditional_t<has_half_instructions, NativeHalfFormat<HalfLanes>,
+                                            PackedFormat<SmallFloat<5, 10, true>, 16>> {};
 template <>
 struct Format<BFloat16> : PackedFormat<BrainFloat, 16> {};
 

@@ -33,13 +33,15 @@ UNISONO_LANES_INLINE T map_lanes(T lane, Function function) {
   return function(lane);
 }
 
-UNISONO_LANES_INLINE void widen_halves(std::uint32_t word, float& first, float& second) {
-  first = __half2float(__ushort_as_half(static_cast<std::uint16_t>(word)));
-  second = __half2float(__ushort_as_half(static_cast<std::uint16_t>(word >> 16)));
+using HalfLanes = std::uint16_t;
+
+UNISONO_LANES_INLINE float widen_halves(HalfLanes half) {
+  return __half2float(__ushort_as_half(half));
 }
 
-UNISONO_LANES_INLINE std::uint32_t narrow_halves(float first, float second) {
-  return bits_as<std::uint32_t>(static_cast<__half2_raw>(__floats2half2_rn(first, second)));
+template <class Halves>
+UNISONO_LANES_INLINE Halves narrow_halves(float value) {
+  return __half_as_ushort(__float2half_rn(value));
 }
 
 }  // namespace unisono::reduce::gpu

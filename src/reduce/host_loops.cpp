@@ -3,6 +3,8 @@
 #include "reduce/host_loops.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <limits>
 #include <type_traits>
@@ -26,24 +28,16 @@ namespace unisono::reduce::HWY_NAMESPACE {
 namespace {
 
 constexpr std::size_t line_bytes = 64;
-/// How far a loop fetches ahead of its loads.
-constexpr std::size_t prefetch_bytes = 1024;
 /// Below this size, aligning the stores costs more than it saves.
 constexpr std::size_t least_aligned_bytes = 2048;
 
-HWY_INLINE void prefetch(const std::byte* address, std::size_t bytes, bool own) {
-  if (own) {
-    for (std::size_t line = 0; line < bytes; line += line_bytes) {
+HWY_INLINE void prefetch_to_own(const std::byte* address) {
 #if HWY_ARCH_X86
-      // The builtin emits this only under a flag that Highway's targets do not set.
-      asm volatile("prefetchw %0" : : "m"(address[line]));
+  // The builtin emits this only under a flag that Highway's targets do not set.
+  asm volatile("prefetchw %a0" : : "p"(address));
 #else
-      __builtin_prefetch(address + line, 1);
+  __builtin_prefetch(address, 1);
 #endif
-    }
-  } else {
-    for (std::size_t line = 0; line < bytes; line += line_bytes) __builtin_prefetch(address + line);
-  }
 }
 
 /// Bytes to handle first, so that the rest of `address` starts a cache line.
@@ -53,51 +47,65 @@ HWY_INLINE std::size_t head_bytes(const std::byte* address, std::size_t bytes,
   return bytes >= least_aligned_bytes && head % element_bytes == 0 ? head : 0;
 }
 
-/// Reads and writes up to one vector at an offset of each buffer.
+/// How far ahead of its loads a loop fetches: as far as lets all its buffers share an L1 cache.
+HWY_INLINE std::size_t prefetch_distance(std::size_t buffers) {
+  return std::clamp<std::size_t>(16384 >> std::bit_width(buffers - 1), 256, 4096);
+}
+
+/// Reads and writes up to one word at an offset of each buffer.
+template <class Word>
 struct Edge {
-  static constexpr int vectors = 1;
+  static constexpr int words = 1;
   std::size_t offset, bytes;
 
-  HWY_INLINE void read(const std::byte* buffer, Bytes* values) const {
-    values[0] = bits_as<Bytes>(load_short(buffer + offset, bytes));
+  HWY_INLINE void read(const std::byte* buffer, Word* values) const {
+    values[0] = bits_as<Word>(load_short<sizeof(Word)>(buffer + offset, bytes));
   }
-  HWY_INLINE void write(std::byte* buffer, const Bytes* values) const {
-    store_short(buffer + offset, bytes, bits_as<Chunk<vector_bytes>>(values[0]));
+  HWY_INLINE void write(std::byte* buffer, const Word* values) const {
+    store_short<sizeof(Word)>(buffer + offset, bytes, bits_as<Chunk<sizeof(Word)>>(values[0]));
   }
 };
 
-/// Reads and writes several whole vectors at an offset of each buffer.
-template <int count>
+/// Reads and writes several whole words at an offset of each buffer.
+template <class Word, int count>
 struct Block {
-  static constexpr int vectors = count;
-  static constexpr std::size_t bytes = count * vector_bytes;
-  std::size_t offset, buffer_bytes;
+  static constexpr int words = count;
+  static constexpr std::size_t bytes = count * sizeof(Word);
+  std::size_t offset, buffer_bytes, ahead;
   CacheHints hints;
 
-  HWY_INLINE void read(const std::byte* buffer, Bytes* values) const {
+  HWY_INLINE void read(const std::byte* buffer, Word* values) const {
     const std::byte* address = buffer + offset;
-    if (offset + prefetch_bytes + bytes <= buffer_bytes) {
-      prefetch(address + prefetch_bytes, bytes, hints.own_sources);
+    if (offset + ahead + bytes <= buffer_bytes) {
+      if (hints.own_sources) {
+        UNISONO_UNROLL
+        for (std::size_t i = 0; i < bytes; i += line_bytes) prefetch_to_own(address + ahead + i);
+      } else {
+        UNISONO_UNROLL
+        for (std::size_t i = 0; i < bytes; i += line_bytes) __builtin_prefetch(address + ahead + i);
+      }
     }
     UNISONO_UNROLL
-    for (int i = 0; i < count; ++i) values[i] = load<Bytes>(address + i * vector_bytes);
+    for (int i = 0; i < count; ++i) values[i] = load<Word>(address + i * sizeof(Word));
   }
-  HWY_INLINE void write(std::byte* buffer, const Bytes* values) const {
+  HWY_INLINE void write(std::byte* buffer, const Word* values) const {
     std::byte* address = buffer + offset;
     if (hints.stream_destinations &&
-        reinterpret_cast<std::uintptr_t>(address) % vector_bytes == 0) {
+        reinterpret_cast<std::uintptr_t>(address) % sizeof(Word) == 0) {
       UNISONO_UNROLL
-      for (int i = 0; i < count; ++i) stream(address + i * vector_bytes, values[i]);
+      for (int i = 0; i < count; ++i) stream(address + i * sizeof(Word), values[i]);
     } else {
       UNISONO_UNROLL
-      for (int i = 0; i < count; ++i) store(address + i * vector_bytes, values[i]);
+      for (int i = 0; i < count; ++i) store(address + i * sizeof(Word), values[i]);
     }
   }
 };
 
 /// Claims the lines that come before a Block's first prefetch.
 HWY_NOINLINE void own_first_lines(std::span<const std::byte* const> buffers, std::size_t bytes) {
-  for (const std::byte* buffer : buffers) prefetch(buffer, std::min(bytes, prefetch_bytes), true);
+  for (std::size_t offset = 0; offset < bytes; offset += line_bytes) {
+    for (const std::byte* buffer : buffers) prefetch_to_own(buffer + offset);
+  }
 }
 
 /// Not inlined, so that no arithmetic can move across the changes of mode.
@@ -120,30 +128,30 @@ class FoldLoop {
   }
 
  private:
-  using Stored = typename Format<Element>::Stored;
+  using Word = typename Format<Element>::Word;
   using Value = typename Format<Element>::Value;
   static constexpr int parts = Format<Element>::parts;
-  using FullBlock = Block<parts == 4 ? 2 : 4>;
+  using FullBlock = Block<Word, (parts == 4 ? 2 : 4) * vector_bytes / sizeof(Word)>;
 
   template <class Access>
   static HWY_INLINE void read(const Fold& fold, std::size_t source, const Access& access,
                               Lanes<Value>* values) {
-    Bytes words[Access::vectors];
+    Word words[Access::words];
     access.read(fold.sources[source], words);
     UNISONO_UNROLL
-    for (int i = 0; i < Access::vectors; ++i) {
-      Format<Element>::unpack(bits_as<Lanes<Stored>>(words[i]), values + i * parts);
+    for (int i = 0; i < Access::words; ++i) {
+      Format<Element>::unpack(words[i], values + i * parts);
     }
     if constexpr (op == Op::scaled_sum) {
       const auto scale = scale_from<Value>(fold.scales[source]);
       UNISONO_UNROLL
-      for (int i = 0; i < Access::vectors * parts; ++i) values[i] = scaled(values[i], scale);
+      for (int i = 0; i < Access::words * parts; ++i) values[i] = scaled(values[i], scale);
     }
   }
 
   template <class Access>
   static HWY_INLINE void fold_at(const Fold& fold, const Access& access) {
-    constexpr int count = Access::vectors * parts;
+    constexpr int count = Access::words * parts;
     Lanes<Value> totals[count];
     read(fold, 0, access, totals);
     for (std::size_t source = 1; source < fold.sources.size(); ++source) {
@@ -157,39 +165,58 @@ class FoldLoop {
       UNISONO_UNROLL
       for (int i = 0; i < count; ++i) totals[i] = averaged<Value>(totals[i], divisor);
     }
-    Bytes words[Access::vectors];
+    Word words[Access::words];
     UNISONO_UNROLL
-    for (int i = 0; i < Access::vectors; ++i) {
-      words[i] = bits_as<Bytes>(Format<Element>::pack(totals + i * parts));
+    for (int i = 0; i < Access::words; ++i) {
+      words[i] = Format<Element>::pack(totals + i * parts);
     }
     for (std::byte* destination : fold.destinations) access.write(destination, words);
   }
 
   static HWY_NOINLINE void run_edges(const Fold& fold, std::size_t begin, std::size_t end) {
-    for (; begin < end; begin += vector_bytes) {
-      fold_at(fold, Edge{begin, std::min(end - begin, vector_bytes)});
+    for (; begin < end; begin += sizeof(Word)) {
+      fold_at(fold, Edge<Word>{begin, std::min(end - begin, sizeof(Word))});
     }
   }
 
-  static HWY_NOINLINE void run_blocks(const Fold& shared) {
-    const Fold fold = shared;  // A copy that the stores cannot alias stays in registers.
+  static HWY_NOINLINE void run_blocks(const Fold& fold) {
     if (fold.destinations.empty()) return;
-    if (fold.hints.own_sources) own_first_lines(fold.sources, fold.bytes);
-    std::size_t offset = head_bytes(fold.destinations[0], fold.bytes, sizeof(Element));
-    if (offset != 0) run_edges(shared, 0, offset);
-    for (; offset + FullBlock::bytes <= fold.bytes; offset += FullBlock::bytes) {
-      fold_at(fold, FullBlock{offset, fold.bytes, fold.hints});
+    const std::size_t bytes = fold.bytes;
+    const std::size_t ahead = prefetch_distance(fold.sources.size());
+    if (fold.hints.own_sources) own_first_lines(fold.sources, std::min(bytes, ahead));
+    const std::size_t head = head_bytes(fold.destinations[0], bytes, sizeof(Element));
+    const std::size_t tail = bytes - (bytes - head) % FullBlock::bytes;
+    if (head != 0) run_edges(fold, 0, head);
+    if (fold.sources.size() == 2) {
+      // With the count known, the commonest case has no inner loop.
+      const std::array pair{fold.sources[0], fold.sources[1]};
+      run_body(fold, pair, head, tail, ahead);
+    } else {
+      run_body(fold, fold.sources, head, tail, ahead);
     }
-    if (offset != fold.bytes) run_edges(shared, offset, fold.bytes);
+    if (tail != bytes) run_edges(fold, tail, bytes);
     if (fold.hints.stream_destinations) hwy::FlushStream();
+  }
+
+  static HWY_INLINE void run_body(const Fold& fold, std::span<const std::byte* const> sources,
+                                  std::size_t begin, std::size_t end, std::size_t ahead) {
+    // A copy that the stores cannot alias stays in registers.
+    const Fold own{sources,
+                   {fold.destinations.data(), fold.destinations.size()},
+                   fold.bytes,
+                   fold.scales,
+                   {fold.hints.own_sources, fold.hints.stream_destinations}};
+    for (; begin < end; begin += FullBlock::bytes) {
+      fold_at(own, FullBlock{begin, own.bytes, ahead, own.hints});
+    }
   }
 };
 
 template <class Access>
 HWY_INLINE void relay_at(std::byte* output, std::byte* slot, const std::byte* input,
                          const Access& of_slot, const Access& of_others) {
-  Bytes leaving[Access::vectors];
-  Bytes arriving[Access::vectors];
+  Bytes leaving[Access::words];
+  Bytes arriving[Access::words];
   of_slot.read(slot, leaving);
   of_others.read(input, arriving);
   of_slot.write(slot, arriving);
@@ -198,21 +225,22 @@ HWY_INLINE void relay_at(std::byte* output, std::byte* slot, const std::byte* in
 
 void relay(std::byte* output, std::byte* slot, const std::byte* input, std::size_t bytes,
            CacheHints hints) {
-  using FullBlock = Block<4>;
+  using FullBlock = Block<Bytes, 4>;
   // The slot is always overwritten next, and always read again soon.
   const CacheHints for_slot{.own_sources = true};
   const CacheHints for_others{.stream_destinations = hints.stream_destinations};
-  prefetch(slot, std::min(bytes, prefetch_bytes), true);
+  const std::size_t ahead = prefetch_distance(2);
+  own_first_lines({&slot, 1}, std::min(bytes, ahead));
 
   const std::size_t head = head_bytes(hints.stream_destinations ? output : slot, bytes, 1);
   for (std::size_t offset = 0; offset < bytes;) {
     const std::size_t rest = (offset < head ? head : bytes) - offset;
     if (HWY_LIKELY(rest >= FullBlock::bytes)) {
-      relay_at(output, slot, input, FullBlock{offset, bytes, for_slot},
-               FullBlock{offset, bytes, for_others});
+      relay_at(output, slot, input, FullBlock{offset, bytes, ahead, for_slot},
+               FullBlock{offset, bytes, ahead, for_others});
       offset += FullBlock::bytes;
     } else {
-      const Edge edge{offset, std::min(rest, vector_bytes)};
+      const Edge<Bytes> edge{offset, std::min(rest, vector_bytes)};
       relay_at(output, slot, input, edge, edge);
       offset += edge.bytes;
     }

@@ -72,10 +72,13 @@ using Chunk = typename VectorOf<std::uint64_t, width>::Type;
 
 /// Loads 1 to `width` bytes as two overlapping pieces, the first and the last. That keeps elements
 /// whole and, unlike a masked load, never touches the next cache line, which may be a peer's.
-template <std::size_t width = vector_bytes>
+template <std::size_t width>
 HWY_INLINE Chunk<width> load_short(const std::byte* address, std::size_t bytes) {
   const std::byte* end = address + bytes;
-  if constexpr (width == 16) {
+  if constexpr (width == 8) {
+    const Chunk<16> pieces = load_short<16>(address, bytes);
+    return Chunk<8>{bytes == 8 ? pieces[0] : pieces[0] | pieces[1] << 32};
+  } else if constexpr (width == 16) {
     using std::uint16_t, std::uint32_t, std::uint64_t, std::uint8_t;
     if (bytes >= 8) return Chunk<16>{load<uint64_t>(address), load<uint64_t>(end - 8)};
     if (bytes >= 4) return Chunk<16>{load<uint32_t>(address), load<uint32_t>(end - 4)};
@@ -97,10 +100,12 @@ HWY_INLINE Chunk<width> load_short(const std::byte* address, std::size_t bytes) 
 }
 
 /// The inverse of load_short.
-template <std::size_t width = vector_bytes>
+template <std::size_t width>
 HWY_INLINE void store_short(std::byte* address, std::size_t bytes, Chunk<width> chunk) {
   std::byte* end = address + bytes;
-  if constexpr (width == 16) {
+  if constexpr (width == 8) {
+    store_short<16>(address, bytes, Chunk<16>{chunk[0], bytes == 8 ? chunk[0] : chunk[0] >> 32});
+  } else if constexpr (width == 16) {
     if (bytes >= 8) {
       store<std::uint64_t>(end - 8, chunk[1]);
       store<std::uint64_t>(address, chunk[0]);
@@ -127,42 +132,33 @@ HWY_INLINE void store_short(std::byte* address, std::size_t bytes, Chunk<width> 
   }
 }
 
-/// Stores round the caches, to an address that is a multiple of vector_bytes.
-HWY_INLINE void stream(std::byte* address, Bytes bytes) {
-#if UNISONO_HIGHWAY_OPS
-  const hn::ScalableTag<std::uint8_t> tag;
-  hn::Stream(bits_as<hn::Vec<decltype(tag)>>(bytes), tag, reinterpret_cast<std::uint8_t*>(address));
+/// Stores round the caches, to an address that is a multiple of the word's size.
+template <class Word>
+HWY_INLINE void stream(std::byte* address, Word word) {
+#if UNISONO_HIGHWAY_OPS && HWY_ARCH_X86
+  const hn::CappedTag<std::uint8_t, sizeof(Word)> tag;
+  hn::Stream(bits_as<hn::Vec<decltype(tag)>>(word), tag, reinterpret_cast<std::uint8_t*>(address));
 #else
-  store(address, bytes);
+  store(address, word);
 #endif
 }
 
-#if UNISONO_HIGHWAY_OPS
+/// As many float16 as there are lanes of float32.
+using HalfLanes = VectorOf<std::uint16_t, vector_bytes / 2>::Type;
 
-/// The CPU's own float16 conversions, which are exact and round to nearest even.
-template <class Floats>
-HWY_INLINE void widen_halves(Lanes<std::uint32_t> word, Floats& first, Floats& second) {
-  const hn::ScalableTag<std::uint16_t> whole;
-  const hn::Half<decltype(whole)> half;
-  const hn::ScalableTag<float> wide;
+template <class Halves>
+HWY_INLINE Lanes<float> widen_halves(Halves halves) {
+  const hn::CappedTag<float, sizeof(Halves) / 2> wide;
   const hn::Rebind<hwy::float16_t, decltype(wide)> narrow;
-  const auto both = bits_as<hn::Vec<decltype(whole)>>(word);
-  first = bits_as<Floats>(hn::PromoteTo(wide, hn::BitCast(narrow, hn::LowerHalf(half, both))));
-  second = bits_as<Floats>(hn::PromoteTo(wide, hn::BitCast(narrow, hn::UpperHalf(half, both))));
+  return bits_as<Lanes<float>>(hn::PromoteTo(wide, bits_as<hn::Vec<decltype(narrow)>>(halves)));
 }
 
-template <class Floats>
-HWY_INLINE Lanes<std::uint32_t> narrow_halves(Floats first, Floats second) {
-  const hn::ScalableTag<std::uint16_t> whole;
-  const hn::Half<decltype(whole)> half;
-  const hn::Rebind<hwy::float16_t, decltype(half)> narrow;
-  using Wide = hn::Vec<hn::ScalableTag<float>>;
-  return bits_as<Lanes<std::uint32_t>>(
-      hn::Combine(whole, hn::BitCast(half, hn::DemoteTo(narrow, bits_as<Wide>(second))),
-                  hn::BitCast(half, hn::DemoteTo(narrow, bits_as<Wide>(first)))));
+template <class Halves>
+HWY_INLINE Halves narrow_halves(Lanes<float> values) {
+  const hn::CappedTag<float, sizeof(Halves) / 2> wide;
+  const hn::Rebind<hwy::float16_t, decltype(wide)> narrow;
+  return bits_as<Halves>(hn::DemoteTo(narrow, bits_as<hn::Vec<decltype(wide)>>(values)));
 }
-
-#endif
 
 }  // namespace unisono::reduce::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -240,14 +240,14 @@ class Totals {
   }
 
  private:
-  using Stored = typename Format<Element>::Stored;
+  using Word = typename Format<Element>::Word;
   using Value = typename Format<Element>::Value;
   static constexpr int parts = Format<Element>::parts;
   // A small float on its own is the first part of a word, and the other parts are optimised away.
-  static constexpr int unit_words = (sizeof(Unit) + sizeof(Stored) - 1) / sizeof(Stored);
+  static constexpr int unit_words = (sizeof(Unit) + sizeof(Word) - 1) / sizeof(Word);
   static constexpr int count = unit_count * unit_words * parts;
   struct UnitWords {
-    Stored at[unit_words];
+    Word at[unit_words];
   };
 
   static UNISONO_LANES_INLINE Value scale_of(const Share& share, int source) {
@@ -255,9 +255,9 @@ class Totals {
     const std::uint64_t word = share.source(sources + source);
     const bool is_address = (share.source(2 * sources + source / 64) >> (source % 64) & 1) != 0;
     if (!is_address) return scale_from<Value>(word);
-    const auto stored = bits_as<Stored>(load_unaligned<BitsOf<Element>>(word));
+    const auto element = bits_as<Word>(load_unaligned<BitsOf<Element>>(word));
     Value values[parts];
-    Format<Element>::unpack(stored, values);
+    Format<Element>::unpack(element, values);
     return values[0];
   }
 
