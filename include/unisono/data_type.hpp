@@ -83,6 +83,10 @@ UNISONO_API std::string_view name_of(DataType type);
 
 namespace detail {
 
+constexpr bool is_integer(DataType type) {
+  return type >= DataType::int8 && type <= DataType::uint64;
+}
+
 template <class T, class... Candidates>
 inline constexpr bool is_any_of = (std::is_same_v<T, Candidates> || ...);
 

@@ -32,11 +32,9 @@ Device gpu_holding(CallKind kind, const void* data, const char* what) {
   return Device::cuda(*index);
 }
 
-bool is_integer(DataType type) { return type >= DataType::int8 && type <= DataType::uint64; }
-
 void check_scale(const Reduction& reduction, Task& task) {
   const CallKind kind = task.signature.kind;
-  const bool whole = is_integer(task.signature.type);
+  const bool whole = detail::is_integer(task.signature.type);
   switch (reduction.scale_kind) {
     case Reduction::Scale::integer:
       task.scale =

@@ -48,6 +48,7 @@ TEST(ResourceManager, ThreadsShareTheCopiesEvenly) {
   std::mutex mutex;
   std::map<const void*, int> turns;
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (int thread = 0; thread < 4; ++thread) {
     threads.emplace_back([&] {
       for (int round = 0; round < 500; ++round) {

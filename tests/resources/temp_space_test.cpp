@@ -38,6 +38,7 @@ TEST(HostTempSpace, IsReusedAndGrowsOnDemand) {
 TEST(HostTempSpace, ThreadsNeverHoldTheSameMemory) {
   TempSpace space(Device::cpu());
   std::vector<std::jthread> threads;
+  threads.reserve(4);
   for (int mark = 0; mark < 4; ++mark) {
     threads.emplace_back([&space, mark] {
       for (std::size_t round = 1; round < 200; ++round) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 
@@ -93,7 +94,7 @@ class UNISONO_API Uniform : public Reads<Real, words_in<Real>> {
   Uniform(double low, double high, DataType stored = data_type_of<Real>);
 
   UNISONO_HOST_DEVICE Real operator()(Words<words_in<Real>> words) const {
-    const Real value = multiply_add(fraction(words), width_, low_);
+    const Real value = std::fma(fraction(words), width_, low_);
     const Real raised = value > least_ ? value : least_;
     return raised < greatest_ ? raised : greatest_;
   }
@@ -103,7 +104,7 @@ class UNISONO_API Uniform : public Reads<Real, words_in<Real>> {
     return static_cast<float>(words[0] >> 8U) * 0x1p-24F;
   }
   static UNISONO_HOST_DEVICE double fraction(Words<2> words) {
-    return multiply_add(words[0], 0x1p-32, (words[1] >> 11U) * 0x1p-53);
+    return std::fma(static_cast<double>(words[0]), 0x1p-32, (words[1] >> 11U) * 0x1p-53);
   }
 
   Real low_ = 0;
@@ -130,18 +131,18 @@ class UNISONO_API Normal : public Reads<Real, words_in<Real>, WideIntegers::plan
     // The top bit of the odd word picks the half of the circle, and the rest a place in it.
     constexpr auto unit = static_cast<Real>(0x1p-32);
     const auto place = static_cast<std::int32_t>(odd[0] << 1U);
-    const Real angle = multiply_add(static_cast<Real>(place), unit, 2 * below_first_word(odd));
-    const Real chance = multiply_add(static_cast<Real>(even[0]), unit, below_first_word(even));
+    const Real angle = std::fma(static_cast<Real>(place), unit, 2 * below_first_word(odd));
+    const Real chance = std::fma(static_cast<Real>(even[0]), unit, below_first_word(even));
     const Real radius = flip_sign(square_root(minus_two_log(chance)) * stddev_, odd[0]);
     const Pack<Real, 2> direction = cos_sin_pi(angle);
-    return {{multiply_add(radius, direction[0], mean_), multiply_add(radius, direction[1], mean_)}};
+    return {{std::fma(radius, direction[0], mean_), std::fma(radius, direction[1], mean_)}};
   }
 
  private:
   /// Ends in half a step, so that neither fraction is ever 0.
   static UNISONO_HOST_DEVICE float below_first_word(Words<1> /*words*/) { return 0x1p-33F; }
   static UNISONO_HOST_DEVICE double below_first_word(Words<2> words) {
-    return multiply_add(words[1], 0x1p-64, 0x1p-65);
+    return std::fma(static_cast<double>(words[1]), 0x1p-64, 0x1p-65);
   }
 
   /// If the top bit of `word` is set.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -24,23 +25,6 @@ UNISONO_HOST_DEVICE To reinterpret_bits(From from) {
   return to;
 }
 
-/// a * b + c, rounded once.
-UNISONO_HOST_DEVICE float multiply_add(float a, float b, float c) {
-#ifdef __CUDA_ARCH__
-  return __fmaf_rn(a, b, c);
-#else
-  return __builtin_fmaf(a, b, c);
-#endif
-}
-
-UNISONO_HOST_DEVICE double multiply_add(double a, double b, double c) {
-#ifdef __CUDA_ARCH__
-  return __fma_rn(a, b, c);
-#else
-  return __builtin_fma(a, b, c);
-#endif
-}
-
 /// Correctly rounded from 2^-100 up.
 UNISONO_HOST_DEVICE float square_root(float x) {
 #ifdef __CUDA_ARCH__
@@ -48,23 +32,17 @@ UNISONO_HOST_DEVICE float square_root(float x) {
   float inverse = 0;
   asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
   const float root = x * inverse;
-  return multiply_add(multiply_add(-root, root, x), 0.5F * inverse, root);
+  return std::fma(std::fma(-root, root, x), 0.5F * inverse, root);
 #else
-  return __builtin_sqrtf(x);
+  return std::sqrt(x);
 #endif
 }
 
-UNISONO_HOST_DEVICE double square_root(double x) {
-#ifdef __CUDA_ARCH__
-  return __dsqrt_rn(x);
-#else
-  return __builtin_sqrt(x);
-#endif
-}
+UNISONO_HOST_DEVICE double square_root(double x) { return std::sqrt(x); }
 
 template <class Real, class... Reals>
 UNISONO_HOST_DEVICE Real polynomial(Real x, Real sum, Reals... coefficients) {
-  ((sum = multiply_add(sum, x, coefficients)), ...);
+  ((sum = std::fma(sum, x, coefficients)), ...);
   return sum;
 }
 
@@ -96,10 +74,10 @@ UNISONO_HOST_DEVICE Real minus_two_log(Real x) {
   const auto bits = reinterpret_bits<Bits>(x);
   const Bits exponent = (bits - reinterpret_bits<Bits>(root_half)) & (~Bits{} << mantissa_bits);
   const Real rest = reinterpret_bits<Real>(bits - exponent) - 1;
-  const Real whole = multiply_add(
+  const Real whole = std::fma(
       static_cast<Real>(static_cast<std::int32_t>(exponent >> below_top_word)),
       minus_two_log_two / (1U << (mantissa_bits - below_top_word)), static_cast<Real>(0x1p-80));
-  return multiply_add(rest, log_ratio(rest), whole);
+  return std::fma(rest, log_ratio(rest), whole);
 }
 
 /// The cosine and the sine of pi * x, for x in [-1/2, 1/2].

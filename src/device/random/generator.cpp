@@ -13,6 +13,7 @@
 namespace unisono {
 namespace {
 
+using detail::is_integer;
 using random::Fill;
 
 template <class... Arguments>
@@ -21,8 +22,6 @@ template <class... Arguments>
   throw InvalidArgument(
       fmt::format("{}: {}", call, fmt::format(format, std::forward<Arguments>(arguments)...)));
 }
-
-bool is_integer(DataType type) { return type >= DataType::int8 && type <= DataType::uint64; }
 
 void check_integer(const char* call, DataType type) {
   if (!is_integer(type)) refuse(call, "needs an integer type, not {}", name_of(type));
