@@ -76,11 +76,13 @@ Reduction Operator::read_scale(nb::handle scale, const Buffer& buffer) {
       gpu_scale_ = std::move(array);
       return Reduction::scaled_sum_from_gpu(view.data);
     }
-  } else if (PyIndex_Check(scale.ptr()) != 0) {
-    return Reduction::scaled_sum(to_integer<std::int64_t>(scale, "scale"));
+  }
+  const nb::object number = nb::hasattr(scale, "item") ? scale.attr("item")() : nb::borrow(scale);
+  if (PyIndex_Check(number.ptr()) != 0) {
+    return Reduction::scaled_sum(to_integer<std::int64_t>(number, "scale"));
   }
   double real = 0;
-  if (!nb::try_cast(scale, real)) refuse("scale", "a real number or a GPU array of one", scale);
+  if (!nb::try_cast(number, real)) refuse("scale", "a real number or an array of one", number);
   return Reduction::scaled_sum(real);
 }
 
