@@ -28,10 +28,9 @@ bool form_one_run(at::TensorList tensors) {
   return true;
 }
 
-bool overlaps(const at::Tensor& first, std::int64_t count, const Buffer& other) {
-  const std::uintptr_t start = address_of(first.const_data_ptr());
-  return start < address_of(other.data) + other.size_bytes() &&
-         address_of(other.data) < start + count * first.element_size();
+bool overlap(const ConstBuffer& a, const ConstBuffer& b) {
+  return address_of(a.data) < address_of(b.data) + b.size_bytes() &&
+         address_of(b.data) < address_of(a.data) + a.size_bytes();
 }
 
 }  // namespace
@@ -43,7 +42,9 @@ Buffer Batch::bind(at::TensorList tensors, Access access, const Buffer& avoid) {
     admit(tensor, tensors.front());
     count += tensor.numel();
   }
-  const bool direct = form_one_run(tensors) && !overlaps(tensors.front(), count, avoid);
+  const ConstBuffer run(tensors.front().const_data_ptr(), count * tensors.front().element_size(),
+                        DataType::opaque);
+  const bool direct = form_one_run(tensors) && !overlap(run, avoid) && !clashes(run, access);
   const at::Tensor& memory =
       operands_.held.emplace_back(direct ? tensors.front() : stage(tensors, count, access));
 
@@ -120,10 +121,17 @@ Reduction Batch::reduction(const c10d::ReduceOp& op, const at::Tensor& data) {
   return Reduction::scaled_sum_from_gpu(input(scale).data);
 }
 
-bool Batch::has_messages() const {
-  return std::any_of(calls_.begin(), calls_.end(), [](const Call& call) {
-    return call.kind == CallKind::send || call.kind == CallKind::recv;
-  });
+// Torch lets the messages of a batch share a tensor, as its own pipelines do; a Group does not.
+bool Batch::clashes(const ConstBuffer& memory, Access access) const {
+  return has_messages_ && std::any_of(calls_.begin(), calls_.end(), [&](const Call& call) {
+           return overlap(memory, call.output) ||
+                  (access != Access::read && overlap(memory, call.input));
+         });
+}
+
+void Batch::submit(const Call& call) {
+  calls_.push_back(call);
+  has_messages_ |= call.kind == CallKind::send || call.kind == CallKind::recv;
 }
 
 void Batch::run() {

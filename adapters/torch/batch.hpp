@@ -37,9 +37,9 @@ class Batch : public Calls<Batch> {
   Blocks blocks_of(at::TensorList tensors);
   Reduction reduction(const c10d::ReduceOp& op, const at::Tensor& data);
 
-  void submit(const Call& call) { calls_.push_back(call); }
+  void submit(const Call& call);
 
-  [[nodiscard]] bool has_messages() const;
+  [[nodiscard]] bool has_messages() const { return has_messages_; }
   Operands& operands() { return operands_; }
 
   /// Makes the calls synchronously, and copies their outputs back.
@@ -48,6 +48,7 @@ class Batch : public Calls<Batch> {
 
  private:
   void admit(const at::Tensor& tensor, const at::Tensor& first);
+  [[nodiscard]] bool clashes(const ConstBuffer& memory, Access access) const;
   at::Tensor stage(at::TensorList tensors, std::int64_t count, Access access);
   Group group();
 
@@ -57,6 +58,7 @@ class Batch : public Calls<Batch> {
   c10::SmallVector<Call, 1> calls_;
   std::forward_list<std::vector<std::size_t>> counts_;
   Operands operands_;
+  bool has_messages_ = false;
 };
 
 }  // namespace unisono::pytorch

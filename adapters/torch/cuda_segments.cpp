@@ -10,6 +10,7 @@
 #include <optional>
 #include <set>
 
+#include "unisono/error.hpp"
 #include "unisono/registration.hpp"
 
 namespace unisono::pytorch {
@@ -44,8 +45,12 @@ class SegmentTable {
     if (after == segments_.begin()) return;
     auto& [start, segment] = *std::prev(after);
     if (segment.offered || address - start >= segment.bytes) return;
-    segment.registered = register_gpu_memory(pointer_to(start), segment.bytes);
     segment.offered = true;
+    try {
+      segment.registered = register_gpu_memory(pointer_to(start), segment.bytes);
+    } catch (const InvalidArgument&) {
+      // The program has registered a part of it, or a MemPool's allocator gave host memory.
+    }
   }
 
  private:

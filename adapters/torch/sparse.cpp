@@ -11,15 +11,18 @@
 namespace unisono::pytorch {
 namespace {
 
-/// Every rank's number of entries. All ranks throw alike if their tensors or operators differ.
-std::vector<std::size_t> exchange_entry_counts(const at::Tensor& tensor, const c10d::ReduceOp& op,
+/// Coalesces `tensor`, and gives every rank's number of entries. All ranks throw alike if their
+/// shapes or operators differ.
+std::vector<std::size_t> exchange_entry_counts(at::Tensor& tensor, const c10d::ReduceOp& op,
                                                int ranks, RunStep run) {
-  std::vector<std::int64_t> mine{tensor._nnz(), op.op_, tensor.sparse_dim()};
+  std::vector<std::int64_t> mine{0, op.op_, tensor.sparse_dim()};
   mine.insert(mine.end(), tensor.sizes().begin(), tensor.sizes().end());
   const at::Tensor everyone = at::empty({ranks, std::ssize(mine)}, at::kLong);
-  run([&](Batch& batch) {
+  run([&](Batch& batch) {  // The peers hear of whatever fails in here.
     TORCH_CHECK_VALUE(to_op(op) == Op::sum || to_op(op) == Op::average,
                       "unisono: a sparse all_reduce takes SUM or AVG, not ", name_of(to_op(op)));
+    tensor = tensor.coalesce();
+    mine.front() = tensor._nnz();
     batch.all_gather(batch.input(at::tensor(mine, at::kLong)), batch.output(everyone));
   });
 
@@ -53,7 +56,7 @@ at::Tensor gather_entries(Batch& batch, const at::Tensor& mine, std::vector<std:
 
 void sparse_all_reduce(const at::Tensor& tensor, const c10d::ReduceOp& op, int ranks, RunStep run) {
   const at::AutoDispatchBelowADInplaceOrView no_autograd;
-  const at::Tensor mine = tensor.coalesce();
+  at::Tensor mine = tensor;
   const auto counts = exchange_entry_counts(mine, op, ranks, run);
   at::Tensor indices;
   at::Tensor values;

@@ -12,7 +12,11 @@ import tempfile
 import time
 from pathlib import Path
 
+# The ranks are forked, so an import that looks for a GPU must not start CUDA.
+os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+
 import torch
+import torch._dynamo  # Optimizers import it; once before the fork is quicker.
 import torch.distributed as dist
 from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh

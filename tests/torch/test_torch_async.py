@@ -145,3 +145,12 @@ def test_a_batch_of_messages_round_a_ring_and_to_oneself(rank: Rank, count: int)
     for work in dist.batch_isend_irecv(batch):
         work.wait()
     assert_same([from_left, from_self], [rank.data(rank.left, count), mine])
+
+
+@pytest.mark.parametrize("receive_first", [False, True])
+def test_a_batch_may_receive_into_the_tensor_it_sends(rank: Rank, receive_first: bool) -> None:
+    data = rank.data(rank.index, 50_000)
+    batch = [dist.P2POp(dist.isend, data, rank.right), dist.P2POp(dist.irecv, data, rank.left)]
+    for work in dist.batch_isend_irecv(batch[::-1] if receive_first else batch):
+        work.wait()
+    assert_same(data, rank.data(rank.left, 50_000))

@@ -5,6 +5,8 @@ import torch
 import torch.distributed as dist
 from torch_ranks import Rank, all_gather_flat, assert_same
 
+import unisono
+
 pytestmark = pytest.mark.only_on("cuda")
 
 MIB = 1 << 20
@@ -51,6 +53,16 @@ def test_an_input_is_not_reused_while_a_peer_lags(rank: Rank) -> None:
     assert_same(output, torch.cat(rank.inputs(len(scribbles[0]))))
 
 
+def test_a_segment_is_registered_on_first_sight(rank: Rank) -> None:
+    torch.cuda.empty_cache()
+    seen, unseen = (torch.ones(32 * MIB, device=rank.device) for _ in range(2))  # A segment each.
+    dist.all_reduce(seen[5:10])
+    assert unisono.deregister_gpu_memory(seen)
+    assert not unisono.deregister_gpu_memory(unseen)
+    del seen
+    torch.cuda.empty_cache()
+
+
 def test_empty_cache_gives_mapped_memory_back(rank: Rank) -> None:
     """Another program that allocates on this GPU meanwhile would disturb it."""
     rank.check_group_works()
@@ -65,26 +77,19 @@ def test_empty_cache_gives_mapped_memory_back(rank: Rank) -> None:
     assert before - _memory_free_on_the_gpu(rank) < 512 * MIB
 
 
-@pytest.mark.parametrize(
-    "setting",
-    [
-        pytest.param(name, marks=pytest.mark.own_ranks(size=2, environment=variables))
-        for name, variables in {
-            "expandable": {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"},
-            "uncached": {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"},
-        }.items()
-    ],
-)
-def test_other_allocators_work_through_staging(rank: Rank, setting: str) -> None:
-    for count in [5, 40 * MIB]:
-        data = torch.full((count,), rank.index + 1.0, device=rank.device)
-        dist.all_reduce(data)
-        assert data.min() == data.max() == 3
-        segments = torch.cuda.memory_snapshot()
-        assert all(segment["is_expandable"] for segment in segments)
-        assert bool(segments) == (setting == "expandable")
-        del data
-        torch.cuda.empty_cache()
+@pytest.mark.own_ranks(size=2)
+def test_expandable_segments_and_uncached_memory_are_staged(rank: Rank) -> None:
+    torch._C._accelerator_setAllocatorSettings("expandable_segments:True")
+    for caching in [True, False]:
+        torch.cuda.memory.caching_allocator_enable(caching)
+        for count in [5, 40 * MIB]:
+            data = torch.full((count,), rank.index + 1.0, device=rank.device)
+            dist.all_reduce(data)
+            assert data.min() == data.max() == 3
+            segments = torch.cuda.memory_snapshot()
+            assert {segment["is_expandable"] for segment in segments} == ({True} if caching else set())
+            del data
+            torch.cuda.empty_cache()
 
 
 @pytest.mark.parametrize("async_op", [False, True])

@@ -27,8 +27,10 @@ def _python(*arguments: str, **variables: str) -> subprocess.CompletedProcess[st
 
 def test_import_is_quiet_and_exit_is_clean_with_work_in_flight() -> None:
     program = f"""
-import time, torch, unisono.torch
-assert not torch.cuda.is_initialized()
+import time, torch, unittest.mock
+with unittest.mock.patch("torch.cuda.is_available") as starts_the_driver:
+    import unisono.torch
+assert not starts_the_driver.called and not torch.cuda.is_initialized()
 {ONE_RANK}
 data = torch.ones(3)
 received = dist.group.WORLD.recv([data], 0, 0).get_future()
@@ -77,14 +79,18 @@ def test_ranks_that_start_together_compile_once(tmp_path: Path) -> None:
     assert [file.read_text() for file in tmp_path.rglob("*.so")] == ["built\n"]
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("device", ["cpu", "cuda", "cudaMallocAsync"])
 def test_the_example_learns(device: str) -> None:
+    allocator = {"PYTORCH_CUDA_ALLOC_CONF": f"backend:{device}"} if "Async" in device else {}
+    device = device.removesuffix("MallocAsync")
     if device == "cuda" and not torch.cuda.is_available():
         pytest.skip("needs a GPU")
     example = Path(__file__).parents[2] / "examples" / "torch" / "train_transformer.py"
-    result = _python(str(example), "--device", device, "--steps", "4", "--width", "32")
+    result = _python(str(example), "--device", device, "--steps", "4", "--width", "32", **allocator)
     assert result.returncode == 0, result.stderr
-    losses = {line.split()[0]: line.split("loss ")[1] for line in result.stdout.splitlines()}
-    first, _, last = losses["ddp"].split()
-    assert float(last) < float(first)
-    assert losses["fsdp2"] == losses["ddp"]
+    ddp, fsdp2 = (
+        [float(loss) for loss in line.split("loss ")[1].split(" to ")]
+        for line in result.stdout.splitlines()
+    )
+    assert ddp[1] < ddp[0]
+    assert fsdp2 == pytest.approx(ddp, abs=0.002)

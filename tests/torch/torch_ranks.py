@@ -102,8 +102,7 @@ def assert_same(actual: Any, expected: Any) -> None:
     torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
 
 
-def _serve(rank: Rank, pipe: Any, environment: dict[str, str], join: bool) -> None:
-    os.environ.update(environment)
+def _serve(rank: Rank, pipe: Any, join: bool) -> None:
     multiprocessing.set_start_method("fork", force=True)
     if rank.device.type == "cpu":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""  # Parts of torch use any GPU that they see.
@@ -132,12 +131,10 @@ class Ranks:
         device: str,
         size: int = 3,
         join: bool = True,
-        environment: dict[str, str] | None = None,
         doomed: int | None = None,
     ) -> None:
         self._device = torch.device(device, 0) if device == "cuda" else torch.device(device)
-        self._size, self._join, self._environment = size, join, environment or {}
-        self._doomed = doomed
+        self._size, self._join, self._doomed = size, join, doomed
         self._processes: list[Any] = []
 
     def run(self, test: Callable[..., None], arguments: dict[str, Any]) -> str | None:
@@ -168,7 +165,7 @@ class Ranks:
                 index, self._size, self._device, Path(self._folder.name), self._barrier.wait
             )
             ours, theirs = _PROCESSES.Pipe()
-            arguments = (rank, theirs, self._environment, self._join)
+            arguments = (rank, theirs, self._join)
             self._processes.append(_PROCESSES.Process(target=_serve, args=arguments))
             self._processes[-1].start()
             self._pipes.append(ours)

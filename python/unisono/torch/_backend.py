@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._mode_utils import no_dispatch
 
 from unisono.torch import _compatibility, _ddp
 from unisono.torch._build import BuildError, library_path
@@ -32,7 +32,7 @@ def _create_backend(store: Any, rank: int, size: int, timeout: timedelta) -> Any
     _load_adapter()
     # A C++ backend reaches Python without bindings of its own by riding in a process group.
     carrier = dist.ProcessGroup(store, rank, size)
-    with _disable_current_modes():
+    with no_dispatch():  # Groups are also made while a model is traced.
         torch.ops.unisono.create_backend(carrier.boxed(), math.ceil(timeout.total_seconds() * 1e3))
     return carrier._get_backend(CPU)
 
