@@ -43,7 +43,11 @@ device::EventHandle Chain::leave() {
   auto& runtime = device::runtime();
   if (queue.capture == 0) {
     runtime.record(events.last.handle(), queue.stream, EventScope::ordinary);
-    return events.last.handle();
+    if (events.capture == 0) return events.last.handle();
+    // Launching a graph moves `last` past it, and a peer that came to wait only then would wait
+    // for a graph that needs the peer's own.
+    runtime.record(events.last_outside_graphs.handle(), queue.stream, EventScope::ordinary);
+    return events.last_outside_graphs.handle();
   }
   runtime.record(events.last.handle(), queue.stream, EventScope::external);
   runtime.record(events.last_in_capture.handle(), queue.stream, EventScope::ordinary);

@@ -44,9 +44,11 @@ class Chain {
 
  private:
   struct Events {
-    explicit Events(Device device) : last(device), last_in_capture(device), between(device) {}
+    explicit Events(Device device)
+        : last(device), last_in_capture(device), last_outside_graphs(device), between(device) {}
     Event last;
     Event last_in_capture;
+    Event last_outside_graphs;  // Used once there has been a capture.
     Event between;
     std::uint64_t capture = 0;  // The one that last_in_capture belongs to.
   };
