@@ -197,6 +197,13 @@ void Request::synchronize() {
   if (const auto failure = error()) std::rethrow_exception(failure);
 }
 
+bool Request::was_refused() const {
+  return !fault_of_any_team() && std::ranges::all_of(shares_, [](const Share& share) {
+    return std::ranges::all_of(share.operations,
+                               [](const Operation* operation) { return bool(operation->error); });
+  });
+}
+
 bool Request::is_done() noexcept {
   if (!is_queued()) return false;
   if (!uses_gpu_) return true;
@@ -204,7 +211,7 @@ bool Request::is_done() noexcept {
   if (gpu_verdict_) return true;
   std::exception_ptr verdict;
   try {
-    if (!std::ranges::all_of(handovers_, &Handover::is_done)) return false;
+    if (!was_refused() && !std::ranges::all_of(handovers_, &Handover::is_done)) return false;
   } catch (...) {
     verdict = std::current_exception();
   }

@@ -64,6 +64,9 @@ class Request : public std::enable_shared_from_this<Request> {
   static bool is_finished(const Share& share);
   [[nodiscard]] bool is_queued() const;
   [[nodiscard]] std::exception_ptr fault_of_any_team() const;
+  /// Whether every call has failed with the team intact, as in a mismatch: the GPU has no part in
+  /// it.
+  [[nodiscard]] bool was_refused() const;
   void await_gpu_for_callbacks();
   void call(const std::vector<Work::Callback>& callbacks);
 
