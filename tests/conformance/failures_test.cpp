@@ -1,0 +1,312 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+#include "conformance/harness/scenario.hpp"
+
+namespace unisono::conformance {
+namespace {
+
+using namespace std::chrono_literals;
+
+void die(Rank& self) {
+  self.board.seats.at(self.rank).dies_on_purpose = true;
+  kill(getpid(), SIGKILL);
+}
+
+/// A fault on the GPU may show only after the call has returned.
+void reduce_until_error(Rank& self, Buffer data) {
+  while (true) {
+    self.comm.all_reduce(data, Op::max);
+    self.comm.synchronize();
+  }
+}
+
+/// The error must be no time-out unless that is what is expected, and must name the culprit.
+template <class Expected>
+void expect_blame(int culprit, const std::function<void()>& action, Place place = Place::here()) {
+  const std::exception_ptr error = error_of(action);
+  expect_error(typeid(Expected), error, {rank_phrase(culprit)}, place);
+  try {
+    if (error) std::rethrow_exception(error);
+  } catch (const PeerError& blame) {
+    EXPECT_EQ(blame.rank(), culprit) << blame.what();
+  }
+}
+
+/// Every later call throws, and the stream drains.
+void expect_broken(Rank& self) {
+  std::array value{0};
+  EXPECT_THROW(self.comm.barrier(), Error);
+  EXPECT_THROW(self.comm.async().all_reduce(value).wait(), Error);
+  EXPECT_THROW(self.comm.recv(value, self.previous()), Error);
+  EXPECT_THROW(self.comm.synchronize(), Error);
+  if (self.gpu != nullptr) self.gpu->synchronize(self.stream);
+}
+
+void check_death_amid_traffic(Rank& self, int victim) {
+  TestBuffer data(self, 2'000'000, 0);
+  self.comm.all_reduce(data.produce(), Op::max);
+  self.comm.synchronize();
+  self.meet();
+  const std::jthread killer([&] {
+    std::this_thread::sleep_for(20ms);
+    if (self.rank == victim) die(self);
+  });
+  expect_blame<PeerError>(victim, [&] { reduce_until_error(self, data.view()); });
+  expect_broken(self);
+}
+
+SCENARIO(Killed, AmidLargeTraffic, .launches = processes, .gpus = not_real) {
+  check_death_amid_traffic(self, 2);
+}
+
+SCENARIO(Killed, RankZeroAmidLargeTraffic, .launches = processes, .gpus = not_real) {
+  check_death_amid_traffic(self, 0);
+}
+
+// Each of these costs the crew its contexts, so the real GPU gets only two.
+SCENARIO(Killed, FollowerOnTheRealGpu, .placements = gpu_mixed, .launches = processes,
+         .gpus = real) {
+  check_death_amid_traffic(self, 1);
+}
+
+SCENARIO(Killed, LeaderOnTheRealGpu, .placements = gpu_mixed, .launches = processes, .gpus = real) {
+  check_death_amid_traffic(self, 0);
+}
+
+SCENARIO(Killed, WhileOthersWaitInEveryWay, .sizes = {6}, .placements = each_engine,
+         .launches = processes, .gpus = not_real) {
+  TestBuffer data(self, 100'000, 0);
+  const Buffer all = data.produce();
+  Communicator& comm = self.comm;
+  const std::vector<std::function<void()>> ways{
+      [&] { comm.recv(all, 5); }, [&] { comm.send(all, 5); }, [&] { comm.all_reduce(all); },
+      [&] { comm.async().all_reduce(all).wait(); },
+      [&] {
+        std::ignore = comm.subgroup(std::array{4, 5});
+      }};
+  self.meet();
+  if (self.rank == 5) {
+    std::this_thread::sleep_for(50ms);
+    die(self);
+  }
+  expect_blame<PeerError>(5, ways.at(self.rank));
+  expect_broken(self);
+}
+
+// The leader's stream is left waiting for an input that will never be ready.
+SCENARIO(Killed, AfterItsCallWasQueued, .placements = all_on_gpu, .launches = processes,
+         .gpus = not_real) {
+  check(self, {});
+  TestBuffer data(self, 1000, 0);
+  if (self.rank == 1) self.gpu->delay(60s, self.stream);
+  self.comm.all_reduce(data.produce());
+  self.meet();
+  if (self.rank == 1) die(self);
+  self.gpu->synchronize(self.stream);
+  expect_blame<PeerError>(1, [&] { self.comm.synchronize(); });
+}
+
+// The child keeps the dead rank's descriptors open.
+SCENARIO(Killed, WithItsChildStillAlive, .placements = ordinary, .launches = processes) {
+  if (self.rank == 0) {
+    if (fork() == 0) {
+      alarm(watchdog_timeout.count());
+      await([&] { return self.board.counter == 2; });
+      _exit(0);
+    }
+    die(self);
+  }
+  expect_blame<PeerError>(0, [&] { self.comm.barrier(); });
+  ++self.board.counter;
+}
+
+SCENARIO(Killed, SubgroupNamesItsOwnRank, .placements = ordinary, .launches = processes) {
+  Communicator reversed = self.comm.split(0, -self.rank).value();
+  self.meet();
+  if (self.rank == 0) die(self);
+  expect_blame<PeerError>(2, [&] { reversed.barrier(); });
+}
+
+SCENARIO(Stalled, StoppedAmidTraffic, .placements = each_engine, .launches = processes,
+         .gpus = not_real) {
+  const pid_t victim = self.board.seats[1].pid;
+  TestBuffer data(self, 1'000'000, 0);
+  self.comm.all_reduce(data.produce(), Op::max);
+  self.comm.synchronize();
+  self.meet();
+  if (self.rank == 1) {
+    EXPECT_THROW(reduce_until_error(self, data.view()), Error);
+    return;
+  }
+  self.comm.set_timeout(1s);
+  const std::jthread stopper([&] {
+    std::this_thread::sleep_for(20ms);
+    if (self.rank == 0) kill(victim, SIGSTOP);
+  });
+  expect_blame<TimeoutError>(1, [&] { reduce_until_error(self, data.view()); });
+  expect_broken(self);
+  if (++self.board.counter == 2) kill(victim, SIGCONT);
+}
+
+SCENARIO(Stalled, NeverCalls, .placements = each_engine) {
+  PreparedCall call(self, {});
+  self.comm.set_timeout(self.rank == 0 ? 100ms : call_timeout);
+  if (self.rank == 1) self.comm.async().submit(call.produce());
+  self.meet();
+  if (self.rank == 0) {
+    EXPECT_EQ(self.comm.timeout(), 100ms);
+    expect_blame<TimeoutError>(2, [&] { self.comm.submit(call.produce()); });
+    call.verify_untouched();
+  }
+  self.meet();
+  expect_broken(self);
+}
+
+SCENARIO(Stalled, NeverJoins, .sizes = {1}, .placements = ordinary, .launches = threads) {
+  expect_blame<TimeoutError>(
+      1, [] { Communicator::from_unique_id(UniqueId::generate(), 0, 2, {.timeout = 100ms}); });
+}
+
+SCENARIO(Closed, FailsOnlyTheCallsThatNeedIt, .placements = each_engine) {
+  check(self, {});
+  TestBuffer data(self, 100'000, self.rank);
+  if (self.rank == 0) {
+    self.comm.close();
+    self.comm.close();
+    expect_error<AbortedError>([&] { self.comm.barrier(); }, {"closed"});
+  }
+  self.meet();
+  if (self.rank == 0) return;
+  if (self.rank == 1) self.comm.send(data.produce(), 2);
+  if (self.rank == 2) self.comm.recv(data.produce(), 1);
+  data.expect(TestBuffer::floats(100'000, 1));
+  self.meet();
+  expect_blame<PeerError>(0, [&] {
+    if (self.rank == 1) self.comm.recv(data.view(), 0);
+    if (self.rank == 2) self.comm.all_reduce(data.view());
+  });
+}
+
+// The root has nothing to wait for, and is gone while the others still read.
+SCENARIO(Closed, RightAfterItsLastCall, .launches = processes, .gpus = not_real) {
+  PreparedCall call(self, {.kind = CallKind::broadcast, .count = 1'000'000});
+  std::array value{self.rank};
+  if (self.rank == 0) self.comm.send(std::array{42}, 1);
+  self.comm.submit(call.produce());
+  if (self.rank == 0) {
+    self.comm.close();
+    die(self);
+  }
+  call.verify();
+  self.meet();
+  if (self.rank == 2) return;
+  self.comm.recv(value, 0);
+  EXPECT_EQ(value[0], 42);
+}
+
+SCENARIO(Closed, CancelsItsReceives, .sizes = {2}, .placements = each_engine) {
+  TestBuffer data(self, 10, 0);
+  const Work work = self.comm.async().recv(data.produce(), any_source);
+  if (self.rank == 0) self.comm.close();
+  self.meet();
+  if (self.rank == 0) expect_error<AbortedError>([&] { work.wait(); });
+  self.comm.close();
+  data.expect_untouched();
+}
+
+SCENARIO(Aborted, FromAnotherThread, .placements = each_engine) {
+  PreparedCall call(self, {});
+  if (self.rank == 1) {
+    const std::jthread aborter([&] {
+      std::this_thread::sleep_for(20ms);
+      self.comm.abort("the loss is NaN");
+    });
+    expect_error<AbortedError>([&] { self.comm.submit(call.produce()); }, {"the loss is NaN"});
+  } else if (self.rank == 0) {
+    expect_error<PeerError>([&] { self.comm.async().submit(call.produce()).wait(); },
+                            {"the loss is NaN", "rank 1"});
+  }
+  self.meet();
+  expect_broken(self);
+}
+
+SCENARIO(Aborted, AmidLargeTraffic, .placements = each_mix) {
+  TestBuffer data(self, 2'000'000, 0);
+  self.comm.all_reduce(data.produce(), Op::max);
+  self.comm.synchronize();
+  self.meet();
+  const std::jthread aborter([&] {
+    std::this_thread::sleep_for(10ms);
+    if (self.rank == 2) self.comm.abort();
+  });
+  const auto traffic = [&] { reduce_until_error(self, data.view()); };
+  if (self.rank == 2) expect_error<AbortedError>(traffic);
+  if (self.rank != 2) expect_blame<PeerError>(2, traffic);
+  expect_broken(self);
+}
+
+SCENARIO(Aborted, ByUnwindingWithCallsUnfinished, .sizes = {2}, .placements = ordinary) {
+  if (self.rank == 0) {
+    expect_error<std::logic_error>([&] {
+      Communicator local = std::move(self.comm);
+      local.async().barrier();
+      throw std::logic_error("a bug in the program");
+    });
+  }
+  self.meet();
+  if (self.rank == 1) expect_blame<PeerError>(0, [&] { self.comm.barrier(); });
+}
+
+SCENARIO(Interrupted, WaitEndsAndSynchronousCallAborts, .sizes = {2}, .placements = ordinary) {
+  bool pressed = false;
+  Communicator comm = self.join_again({.timeout = call_timeout, .check_interrupt = [&] {
+                                         if (pressed) throw std::logic_error("Ctrl-C");
+                                       }});
+  Work work;
+  if (self.rank == 0) {
+    pressed = true;
+    work = comm.async().barrier();
+    expect_error<std::logic_error>([&] { work.wait(); }, {"Ctrl-C"});
+    pressed = false;
+  }
+  self.meet();
+  if (self.rank == 1) comm.barrier();
+  work.wait();
+  self.meet();
+
+  pressed = self.rank == 0;
+  if (self.rank == 0) expect_error<std::logic_error>([&] { comm.barrier(); }, {"Ctrl-C"});
+  self.meet();
+  if (self.rank == 1) expect_blame<PeerError>(0, [&] { comm.barrier(); });
+}
+
+SCENARIO(Forked, ChildCannotUseOrHarmTheCommunicator, .sizes = {2}, .placements = host_mixed,
+         .launches = processes) {
+  PreparedCall pending(self, {});
+  Work work;
+  if (self.rank == 0) work = self.comm.async().submit(pending.produce());
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(watchdog_timeout.count());
+    expect_error<Error>([&] { self.comm.barrier(); }, {"fork"});
+    { const Communicator destroyed = std::move(self.comm); }
+    std::array value{3};
+    Communicator::in_process(1)[0].async().all_reduce(value, Reduction::scaled_sum(2)).wait();
+    _exit(value[0]);
+  }
+  int status = 0;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, W_EXITCODE(6, 0));
+  self.meet();
+  if (self.rank == 1) self.comm.submit(pending.produce());
+  work.wait();
+  pending.verify();
+  check(self, {});
+}
+
+}  // namespace
+}  // namespace unisono::conformance

@@ -1,0 +1,192 @@
+#include "conformance/harness/crew.hpp"
+
+#include <gtest/gtest-spi.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <system_error>
+#include <thread>
+
+#include "conformance/harness/rank.hpp"
+
+namespace unisono::conformance {
+namespace {
+
+/// Sends the failures of every thread of this process to the board.
+class BoardReporter : public ::testing::ScopedFakeTestPartResultReporter {
+ public:
+  explicit BoardReporter(Board& board)
+      : ScopedFakeTestPartResultReporter(INTERCEPT_ALL_THREADS, nullptr), board_(&board) {}
+
+  void ReportTestPartResult(const ::testing::TestPartResult& result) override {
+    if (!result.failed()) return;
+    const std::size_t index = board_->failure_count++;
+    if (index >= board_->failures.size()) return;
+    Board::Failure& failure = board_->failures.at(index);
+    failure.file.set(result.file_name() != nullptr ? result.file_name() : "");
+    failure.line = result.line_number();
+    failure.text.set(result.message());
+  }
+
+ private:
+  Board* board_;
+};
+
+std::unique_ptr<TestGpu> start_gpu(Gpu gpu) {
+  if (gpu == no_gpu) return nullptr;
+  if (gpu == real) return testing::real_gpu();
+  return testing::simulated_gpu({.independent_streams = gpu != simulated_one_queue,
+                                 .can_import = gpu != simulated_without_ipc});
+}
+
+void run_rank(const Job& job, Board& board, TestGpu* gpu, int rank,
+              const std::function<Communicator()>& join) {
+  SCOPED_TRACE("on rank " + std::to_string(rank));
+  Board::Seat& seat = board.seats.at(rank);
+  seat.pid = getpid();
+  try {
+    if (gpu != nullptr) gpu->set_device(0);
+    Rank self(job.setup, board, gpu, join());
+    self.meet();
+    job.body(self);
+    self.doing("leaving");
+    self.meet();
+  } catch (const std::exception& error) {
+    ADD_FAILURE() << "Exception while at \"" << seat.activity.get() << "\": " << error.what();
+  }
+  seat.meetings = Board::Seat::gone;
+}
+
+void run_process(const Job& job, const UniqueId& id, Board& board, TestGpu* gpu, int index) {
+  const Settings settings{.timeout = call_timeout, .piece_bytes = job.piece_bytes};
+  if (job.setup.launch == processes && index < job.size) {
+    run_rank(job, board, gpu, index,
+             [&] { return Communicator::from_unique_id(id, index, job.size, settings); });
+  } else if (job.setup.launch == threads && index == 0) {
+    std::vector<Communicator> all = Communicator::in_process(job.size, settings);
+    std::vector<std::jthread> ranks;
+    ranks.reserve(all.size());
+    for (int rank = 0; rank < job.size; ++rank) {
+      ranks.emplace_back(
+          [&, rank] { run_rank(job, board, gpu, rank, [&] { return std::move(all[rank]); }); });
+    }
+  }
+  if (gpu == nullptr) return;
+  for (const std::string& misuse : gpu->misuses()) ADD_FAILURE() << "CUDA misused: " << misuse;
+}
+
+}  // namespace
+
+void await(const std::function<bool()>& condition) {
+  for (int pause = 50; !condition(); pause = std::min(2 * pause, 2000)) {
+    std::this_thread::sleep_for(std::chrono::microseconds(pause));
+  }
+}
+
+struct Crew::Shared {
+  Board board;
+  Job job;
+  UniqueId id;
+  std::array<std::atomic<bool>, most_ranks> busy{};
+};
+
+Crew::Crew(int process_count, Gpu gpu) {
+  void* memory =
+      mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::system_error(errno, std::generic_category(), "mmap");
+  shared_ = new (memory) Shared;
+  std::fflush(nullptr);
+  for (int index = 0; index < process_count; ++index) {
+    const pid_t pid = fork();
+    if (pid < 0) throw std::system_error(errno, std::generic_category(), "fork");
+    if (pid == 0) serve(index, gpu);
+    pids_.push_back(pid);
+  }
+}
+
+Crew::~Crew() {
+  for (const pid_t pid : pids_) {
+    if (pid != 0) kill(pid, SIGKILL);
+  }
+  for (const pid_t pid : pids_) {
+    if (pid != 0) waitpid(pid, nullptr, 0);
+  }
+  munmap(shared_, sizeof(Shared));
+}
+
+void Crew::serve(int index, Gpu gpu_kind) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  const BoardReporter reporter(shared_->board);
+  std::atomic<bool>& busy = shared_->busy.at(index);
+  std::unique_ptr<TestGpu> gpu;
+  while (true) {
+    await([&] { return busy.load(); });
+    try {
+      if (!gpu) gpu = start_gpu(gpu_kind);
+      run_process(shared_->job, shared_->id, shared_->board, gpu.get(), index);
+    } catch (const std::exception& error) {
+      ADD_FAILURE() << "Process " << index << " could not start its ranks: " << error.what();
+    }
+    busy = false;
+  }
+}
+
+bool Crew::settled(int index) {
+  pid_t& pid = pids_[index];
+  int status = 0;
+  if (pid != 0 && waitpid(pid, &status, WNOHANG) == pid) {
+    pid = 0;
+    Board::Seat& seat = shared_->board.seats.at(index);
+    seat.meetings = Board::Seat::gone;
+    EXPECT_TRUE(seat.dies_on_purpose)
+        << "Process " << index << " ended with "
+        << (WIFSIGNALED(status) ? "signal " + std::to_string(WTERMSIG(status))
+                                : "code " + std::to_string(WEXITSTATUS(status)))
+        << " while at \"" << seat.activity.get() << '"';
+  }
+  return pid == 0 || !shared_->busy.at(index);
+}
+
+void Crew::watch(const Job& job) {
+  using Clock = std::chrono::steady_clock;
+  const Board& board = shared_->board;
+  std::uint64_t progress = 0;
+  auto deadline = Clock::now() + watchdog_timeout;
+  bool done = false;
+  await([&] {
+    done = true;
+    for (int index = 0; index < std::ssize(pids_); ++index) done &= settled(index);
+    if (board.progress != progress) {
+      progress = board.progress;
+      deadline = Clock::now() + watchdog_timeout;
+    }
+    return done || Clock::now() > deadline;
+  });
+  if (done) return;
+  ::testing::Message message;
+  for (int rank = 0; rank < job.size; ++rank) {
+    const Board::Seat& seat = board.seats.at(rank);
+    message << "\n  rank " << rank << ": "
+            << (seat.meetings == Board::Seat::gone ? "gone" : seat.activity.get());
+  }
+  ADD_FAILURE() << "Hang: no progress for " << watchdog_timeout.count() << " s" << message;
+}
+
+bool Crew::run(const Job& job) {
+  const Board& board = *new (&shared_->board) Board;
+  shared_->job = job;
+  shared_->id = UniqueId::generate();
+  for (std::size_t index = 0; index < pids_.size(); ++index) shared_->busy.at(index) = true;
+  watch(job);
+  const std::size_t kept = std::min(board.failure_count.load(), board.failures.size());
+  for (const Board::Failure& failure : std::span(board.failures).first(kept)) {
+    ADD_FAILURE_AT(failure.file.get(), failure.line) << failure.text.get();
+  }
+  return !::testing::Test::HasFailure() && std::ranges::count(pids_, 0) == 0;
+}
+
+}  // namespace unisono::conformance

@@ -1,0 +1,81 @@
+#include "conformance/harness/scenario.hpp"
+
+#include <array>
+#include <bit>
+#include <optional>
+
+#include "conformance/harness/crew.hpp"
+
+namespace unisono::conformance {
+namespace {
+
+std::vector<Setup> every_setup() {
+  std::vector<Setup> setups;
+  for (const Launch launch : {threads, processes}) {
+    for (const Placement placement : {ordinary, shared, host_mixed}) {
+      setups.push_back({no_gpu, launch, placement});
+    }
+    for (const Placement placement : {mapped, staged, gpu_mixed, host_and_gpu}) {
+      setups.insert(setups.end(), {{simulated, launch, placement}, {real, launch, placement}});
+    }
+    setups.push_back({simulated_one_queue, launch, gpu_mixed});
+  }
+  setups.push_back({simulated_without_ipc, processes, gpu_mixed});
+  return setups;
+}
+
+std::string suite_name(Setup setup) {
+  static constexpr std::array gpus{"Host", "SimulatedGpu", "SimulatedGpuOneQueue",
+                                   "SimulatedGpuWithoutIpc", "RealGpu"};
+  static constexpr std::array placements{"Ordinary", "Shared", "Mixed",     "Mapped",
+                                         "Staged",   "Mixed",  "HostAndGpu"};
+  return std::string(gpus.at(std::countr_zero(unsigned{setup.gpu}))) +
+         (setup.launch == threads ? "_Threads_" : "_Processes_") +
+         placements.at(std::countr_zero(unsigned{setup.placement}));
+}
+
+class ScenarioTest : public ::testing::Test {
+ public:
+  explicit ScenarioTest(const Job& job) : job_(job) {}
+
+ private:
+  void TestBody() override {
+    if (job_.setup.gpu != real) {
+      Crew(job_.setup.launch == processes ? job_.size : 1, job_.setup.gpu).run(job_);
+      return;
+    }
+    static const bool gpu_present = testing::real_gpu_present();
+    if (!gpu_present) GTEST_SKIP() << "no GPU";
+    // One crew runs all these tests, so that its contexts are made once.
+    static std::optional<Crew> crew;
+    if (!crew) crew.emplace(most_real_gpu_processes, real);
+    if (!crew->run(job_)) crew.reset();
+  }
+
+  Job job_;
+};
+
+}  // namespace
+
+bool register_scenario(const char* name, void (*body)(Rank&), const Plan& plan, const char* file,
+                       int line) {
+  for (const Setup setup : every_setup()) {
+    if ((plan.gpus & setup.gpu) == 0 || (plan.launches & setup.launch) == 0 ||
+        (plan.placements & setup.placement) == 0) {
+      continue;
+    }
+    if (plan.replays_graphs && setup.gpu == simulated_one_queue && setup.launch == threads)
+      continue;
+    for (const int size : plan.sizes) {
+      if (setup.gpu == real && setup.launch == processes && size > most_real_gpu_processes)
+        continue;
+      const Job job{body, setup, size, plan.piece_bytes};
+      ::testing::RegisterTest(suite_name(setup).c_str(),
+                              (name + ("_" + std::to_string(size))).c_str(), nullptr, nullptr, file,
+                              line, [job] { return new ScenarioTest(job); });
+    }
+  }
+  return true;
+}
+
+}  // namespace unisono::conformance

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "conformance/reference/element.hpp"
+#include "unisono/reduction.hpp"
+
+namespace unisono::conformance {
+
+/// The built-in operators that a type has, scaled sum included.
+std::vector<Op> operators_of(Element element);
+
+/// The suite's own operator: neither commutative nor associative, and wrong if a piece starts
+/// inside an element. `element_size` points to a size_t.
+void scramble(void* accumulator, const void* next, std::size_t count, const void* element_size);
+
+/// ((inputs[0] op inputs[1]) op inputs[2]) ..., one element at a time, as the manual defines it.
+/// Op::custom is `scramble`; Op::scaled_sum reads one scale for each input.
+Bytes fold(Element element, Op op, std::span<const Bytes> inputs,
+           std::span<const double> scales = {});
+
+}  // namespace unisono::conformance
