@@ -1,0 +1,21 @@
+# Each example checks its own results, and is a test under the launcher.
+function(unisono_add_example name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBRARIES;LABELS")
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE unisono::unisono ${arg_LIBRARIES})
+  target_compile_options(${name} PRIVATE -O0)
+  add_test(NAME example_${name} COMMAND unisono_cli run -n 3 -- $<TARGET_FILE:${name}>)
+  set_tests_properties(example_${name} PROPERTIES TIMEOUT 60 SKIP_RETURN_CODE 77
+                       LABELS "${arg_LABELS}")
+endfunction()
+
+foreach(name 01_all_reduce 02_shared_memory 03_uneven 04_send_recv 05_async 06_groups 07_subgroups
+        08_errors)
+  unisono_add_example(${name})
+endforeach()
+
+if(UNISONO_CUDA)
+  foreach(name 09_gpu 10_cuda_graph)
+    unisono_add_example(${name} LIBRARIES CUDA::cudart_static LABELS gpu)
+  endforeach()
+endif()
