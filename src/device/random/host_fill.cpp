@@ -95,7 +95,7 @@ void make_words(const GeneratorState& state, std::uint64_t first_block, Chunk<st
 #endif
 
 template <class Distribution>
-HWY_NOINLINE void make_values(const Distribution distribution, const GeneratorState& state,
+HWY_NOINLINE void make_values(const Distribution& distribution, const GeneratorState& state,
                               std::uint64_t first_block,
                               typename Distribution::Value* HWY_RESTRICT out) {
   std::array<Chunk<std::uint32_t>, Distribution::planes> words;
