@@ -14,7 +14,7 @@ from unisono._errors import InvalidArgument
 
 def allocate(comm: Communicator, shape: Any, dtype: Any, device: Any) -> Any:
     sizes = _read_shape(shape)
-    gpu = _read_device(device)
+    gpu = _read_device(device, dtype)
 
     def memory(item_size: int) -> Any:
         size = math.prod(sizes) * item_size
@@ -58,11 +58,15 @@ def _read_shape(shape: Any) -> tuple[int, ...]:
     raise InvalidArgument(f"shape must be a size or a sequence of sizes, not {shape!r}")
 
 
-def _read_device(device: Any) -> int:
+def _read_device(device: Any, dtype: Any) -> int:
     """The GPU's index, or -1 for the CPU."""
     name = str(getattr(device, "id", device))  # CuPy's devices have an id.
     if name == "cpu":
         return -1
+    if name == "cuda" and _is_torch(dtype, "dtype"):
+        return int(sys.modules["torch"].cuda.current_device())
+    if name == "cuda" and dtype is not None:
+        return int(importlib.import_module("cupy").cuda.Device().id)
     if match := re.fullmatch(r"(?:cuda:)?([0-9]{1,4})", name):
         return int(match[1])
     raise InvalidArgument(f"device must be 'cpu', 'cuda:N' or a GPU's index, not {name!r}")

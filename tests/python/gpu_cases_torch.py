@@ -73,7 +73,7 @@ def check_a_ring_and_a_scale_on_the_gpu(comm):
 
 
 def check_mapped_memory(comm):
-    shared = comm.allocate(COUNT, torch.float32, "cuda:0").fill_(1)
+    shared = comm.allocate(COUNT, torch.float32, "cuda").fill_(1)
     comm.all_reduce(shared)
     expect(shared, 2)
 

@@ -16,10 +16,10 @@ def test_gpu_arrays(framework):
     if find_spec(framework) is None:
         pytest.skip(f"needs {framework}")
     source = f"""
-        import runpy
-        cases = runpy.run_path({str(Path(__file__).with_name(f"gpu_cases_{framework}.py"))!r})
+        sys.path.insert(0, {str(Path(__file__).parent)!r})
+        import gpu_cases_{framework} as cases
         comm = join()
-        for name, case in cases.items():
+        for name, case in vars(cases).items():
             if name.startswith("check_"):
                 print(name, flush=True)
                 case(comm)
