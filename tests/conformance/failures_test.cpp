@@ -110,6 +110,54 @@ SCENARIO(Killed, AfterItsCallWasQueued, .placements = all_on_gpu, .launches = pr
   expect_blame<PeerError>(1, [&] { self.comm.synchronize(); });
 }
 
+SCENARIO(Killed, AfterItsSendWasQueued, .sizes = {2}, .placements = mapped | staged,
+         .launches = processes, .gpus = not_real) {
+  RingStep(self, 100'000, 0).check();
+  TestBuffer data(self, 100'000, 0);
+  if (self.rank == 0) {
+    self.gpu->delay(60s, self.stream);
+    self.comm.send(data.produce(), 1);
+  } else {
+    self.comm.recv(data.produce(), 0);
+  }
+  self.meet();
+  if (self.rank == 0) die(self);
+  self.gpu->synchronize(self.stream);
+  expect_blame<PeerError>(0, [&] { self.comm.synchronize(); });
+}
+
+/// All ranks but `absent` replay a graph twice, with no call in which to notice anything.
+template <class Expected>
+void check_replay_without(Rank& self, int absent, const std::function<void()>& stay_away) {
+  TestBuffer data(self, 1000, 0);
+  const Buffer all = data.produce();
+  self.gpu->begin_capture(self.stream);
+  self.comm.all_reduce(all);
+  const TestGpu::Graph graph = self.gpu->end_capture(self.stream);
+  self.meet();
+  stay_away();
+  if (self.rank != absent) {
+    self.gpu->launch(graph, self.stream);
+    self.gpu->launch(graph, self.stream);
+    self.gpu->synchronize(self.stream);
+    expect_blame<Expected>(absent, [&] { self.comm.synchronize(); });
+  }
+  self.meet();
+  self.gpu->destroy_graph(graph);
+}
+
+SCENARIO(Killed, BeforeGraphReplay, .placements = mapped | staged, .launches = processes,
+         .gpus = not_real) {
+  const int victim = self.setup.placement == mapped ? 0 : 2;
+  check_replay_without<PeerError>(self, victim, [&] {
+    if (self.rank == victim) die(self);
+  });
+}
+
+SCENARIO(Stalled, NeverReplaysItsGraph, .placements = gpu_mixed, .launches = processes) {
+  check_replay_without<TimeoutError>(self, 2, [&] { self.comm.set_timeout(500ms); });
+}
+
 // The child keeps the dead rank's descriptors open.
 SCENARIO(Killed, WithItsChildStillAlive, .placements = ordinary, .launches = processes) {
   if (self.rank == 0) {

@@ -9,8 +9,6 @@ namespace {
 using namespace std::chrono_literals;
 using testing::MemoryKind;
 
-constexpr std::size_t mebibyte = 1 << 20;
-
 /// Reduces the first elements of an allocation that the test owns.
 void check_in(Rank& self, void* memory, std::uint64_t seed) {
   const Case tested{.count = 50'000, .seed = seed};
@@ -50,7 +48,7 @@ SCENARIO(Gpu, BuffersFreedAndAllocatedAgain, .placements = gpu_mixed) {
       const auto memory = allocate(self.memory(round / 2), 8 * mebibyte, self.comm, self.gpu);
       self.meet();
       check_in(self, memory.get(), round);
-      // Rank 0 goes its own way while the others free what it has mapped.
+      // Freeing waits for the whole device, other threads' streams included.
       if (self.setup.launch == threads) self.meet();
     }
     self.meet();
@@ -231,7 +229,7 @@ SCENARIO(Gpu, NoIpcIsAnErrorOnAllRanks, .gpus = simulated_without_ipc) {
   call.verify_untouched();
 }
 
-SCENARIO(Gpu, AllocateTooMuch, .sizes = {1}, .placements = mapped, .launches = threads) {
+SCENARIO(Gpu, AllocateTooMuch, .sizes = {1}, .placements = mapped) {
   expect_error<OutOfMemory>(
       [&] { std::ignore = self.comm.allocate<char>(std::size_t{1} << 50, Device::cuda(0)); });
   check(self, {});

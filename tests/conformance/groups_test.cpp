@@ -96,6 +96,7 @@ SCENARIO(Groups, OneThreadStartsSeveralRanks, .sizes = {1}, .placements = each_m
   for (const Case& tested : every_collective()) {
     PreparedCalls calls;
     std::vector<Work> works;
+    works.reserve(ranks.size());
     for (const auto& member : ranks) {
       works.push_back(member->comm.async().submit(calls.emplace_back(*member, tested).produce()));
     }

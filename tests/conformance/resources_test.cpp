@@ -13,8 +13,6 @@
 namespace unisono::conformance {
 namespace {
 
-constexpr std::int64_t mebibyte = 1 << 20;
-
 /// Measured while no other rank does anything, as measuring takes a descriptor and memory too.
 ProcessUsage usage_at_rest(Rank& self) {
   ProcessUsage usage;
@@ -89,6 +87,7 @@ SCENARIO(Resources, UnclaimedMessagesAreBounded, .sizes = {2}, .placements = ord
          .launches = processes) {
   constexpr int message_count = 2000;
   std::vector<std::vector<int>> messages;
+  messages.reserve(message_count);
   for (int index = 0; index < message_count; ++index) {
     messages.emplace_back(index % 10 == 0 ? 100'000 : 256 << (index % 5), index);
   }

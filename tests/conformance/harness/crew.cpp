@@ -92,6 +92,7 @@ struct Crew::Shared {
   Job job;
   UniqueId id;
   std::array<std::atomic<bool>, most_ranks> busy{};
+  std::atomic<bool> dismissed = false;
 };
 
 Crew::Crew(int process_count, Gpu gpu) {
@@ -109,8 +110,9 @@ Crew::Crew(int process_count, Gpu gpu) {
 }
 
 Crew::~Crew() {
-  for (const pid_t pid : pids_) {
-    if (pid != 0) kill(pid, SIGKILL);
+  shared_->dismissed = true;
+  for (std::size_t index = 0; index < pids_.size(); ++index) {
+    if (pids_[index] != 0 && shared_->busy.at(index)) kill(pids_[index], SIGKILL);
   }
   for (const pid_t pid : pids_) {
     if (pid != 0) waitpid(pid, nullptr, 0);
@@ -124,7 +126,8 @@ void Crew::serve(int index, Gpu gpu_kind) {
   std::atomic<bool>& busy = shared_->busy.at(index);
   std::unique_ptr<TestGpu> gpu;
   while (true) {
-    await([&] { return busy.load(); });
+    await([&] { return busy || shared_->dismissed; });
+    if (!busy) _exit(0);
     try {
       if (!gpu) gpu = start_gpu(gpu_kind);
       run_process(shared_->job, shared_->id, shared_->board, gpu.get(), index);

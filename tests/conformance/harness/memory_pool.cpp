@@ -11,8 +11,8 @@ namespace unisono::conformance {
 namespace {
 
 constexpr std::size_t alignment = 256;
-constexpr std::size_t huge_page = std::size_t{2} << 20;
-constexpr std::size_t least_chunk = std::size_t{32} << 20;
+constexpr std::size_t huge_page = 2 * mebibyte;
+constexpr std::size_t least_chunk = 32 * mebibyte;
 
 testing::MemoryKind cuda_kind(Memory memory) {
   if (memory == Memory::gpu_pooled) return testing::MemoryKind::pooled;

@@ -11,6 +11,8 @@ namespace unisono::conformance {
 
 using testing::TestGpu;
 
+inline constexpr std::int64_t mebibyte = 1 << 20;
+
 enum class Memory : std::uint8_t {
   heap,
   host_allocated,

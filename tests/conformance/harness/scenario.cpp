@@ -16,7 +16,11 @@ std::vector<Setup> every_setup() {
       setups.push_back({no_gpu, launch, placement});
     }
     for (const Placement placement : {mapped, staged, gpu_mixed, host_and_gpu}) {
-      setups.insert(setups.end(), {{simulated, launch, placement}, {real, launch, placement}});
+      setups.push_back({simulated, launch, placement});
+      // To threads all GPU memory is alike, and time on a real GPU is dear.
+      if (launch == processes || placement == staged || placement == gpu_mixed) {
+        setups.push_back({real, launch, placement});
+      }
     }
     setups.push_back({simulated_one_queue, launch, gpu_mixed});
   }
