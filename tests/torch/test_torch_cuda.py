@@ -87,7 +87,9 @@ def test_expandable_segments_and_uncached_memory_are_staged(rank: Rank) -> None:
             dist.all_reduce(data)
             assert data.min() == data.max() == 3
             segments = torch.cuda.memory_snapshot()
-            assert {segment["is_expandable"] for segment in segments} == ({True} if caching else set())
+            assert {segment["is_expandable"] for segment in segments} == (
+                {True} if caching else set()
+            )
             del data
             torch.cuda.empty_cache()
 
