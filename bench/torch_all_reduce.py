@@ -18,7 +18,7 @@ from runs import print_table, size_text, time_text
 import unisono.torch  # noqa: F401
 
 SIZES = [8, 1 << 10, 16 << 10, 256 << 10, 4 << 20, 64 << 20]
-SECONDS_PER_ROUND = 0.1
+SECONDS_PER_ROUND = 0.15
 
 
 def seconds_per_call(data: torch.Tensor, group: dist.ProcessGroup, calls: int) -> float:
@@ -44,7 +44,10 @@ def calibrate(data: torch.Tensor, group: dist.ProcessGroup) -> int:
     dist.all_reduce(data.fill_(1), group=group)
     if not (data == dist.get_world_size()).all():
         raise RuntimeError(f"{dist.get_backend(group)} gave a wrong sum")
-    return max(3, int(SECONDS_PER_ROUND / seconds_per_call(data.zero_(), group, 3)))
+    calls = 2
+    while (seconds := calls * seconds_per_call(data.zero_(), group, calls)) < SECONDS_PER_ROUND / 3:
+        calls *= 4
+    return max(3, round(calls * SECONDS_PER_ROUND / seconds))
 
 
 def run_rank(rank: int, store: Path, options: argparse.Namespace) -> None:
