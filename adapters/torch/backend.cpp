@@ -110,7 +110,7 @@ WorkPtr Backend::launch(Batch& batch, const Request& request, at::TensorList res
   }
 
   const bool has_copies = work && !batch.operands().copies.empty();
-  auto operation = std::make_shared<Operation>(std::move(work), std::move(batch.operands()));
+  auto operation = std::make_shared<Operation>(work, std::move(batch.operands()));
   if (has_copies) {
     when_queued(operation->work(), [operation] { operation->settle(); });
     if (ordered) pending_->add(number, operation);

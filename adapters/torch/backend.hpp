@@ -71,7 +71,6 @@ class Backend final : public c10d::Backend {
   WorkPtr gather(TensorLists& outputs, Tensors& inputs,
                  const c10d::GatherOptions& options) override;
   /// Overrides `gather_single` from torch 2.14 on; before, nothing calls it.
-  // NOLINTNEXTLINE(modernize-use-override, clang-diagnostic-inconsistent-missing-override)
   WorkPtr gather_single(at::Tensor& output, at::Tensor& input, const c10d::GatherOptions& options);
   WorkPtr scatter(Tensors& outputs, TensorLists& inputs,
                   const c10d::ScatterOptions& options) override;

@@ -61,7 +61,7 @@ class SegmentTable {
   };
 
   static const void* pointer_to(std::uintptr_t address) {
-    return reinterpret_cast<const void*>(address);  // NOLINT(performance-no-int-to-ptr)
+    return reinterpret_cast<const void*>(address);
   }
 
   void add(std::uintptr_t start, std::size_t bytes) {

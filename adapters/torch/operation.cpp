@@ -12,7 +12,7 @@
 
 namespace unisono::pytorch {
 
-Operation::Operation(std::optional<Work> work, Operands operands)
+Operation::Operation(const std::optional<Work>& work, Operands operands)
     : work_(work.value_or(Work())), device_(operands.device()) {
   if (work) {
     for (const auto& copy : operands.copies) {

@@ -16,7 +16,7 @@ namespace unisono::pytorch {
 class Operation {
  public:
   /// An empty `work` stands for a call that was made synchronously on the current stream.
-  Operation(std::optional<Work> work, Operands operands);
+  Operation(const std::optional<Work>& work, Operands operands);
   Operation(const Operation&) = delete;
   Operation& operator=(const Operation&) = delete;
   /// Does not wait: the tensors of an unfinished call are passed on until it is done.

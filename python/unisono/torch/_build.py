@@ -131,9 +131,9 @@ def compile_flags() -> list[str]:
     if not (headers / "ATen").exists():
         headers = Path(sys.prefix, "include")
     flags = ["-std=c++20", "-O2", "-DNDEBUG", "-fPIC", "-fvisibility=hidden", "-pthread"]
-    flags += ["-I", str(_PACKAGE / "include"), "-isystem", str(headers)]
+    flags += [f"-I{_PACKAGE / 'include'}", f"-isystem{headers}"]
     if cuda := _cuda_headers():
-        flags += ["-DUNISONO_TORCH_CUDA_ALLOCATOR", "-idirafter", str(cuda)]
+        flags += ["-DUNISONO_TORCH_CUDA_ALLOCATOR", f"-isystem{cuda}"]
     return flags
 
 
