@@ -27,11 +27,11 @@ struct Operands {
 
   /// On the current stream.
   void copy_back() const {
-    for (const auto& [to, from] : copies) {
-      // As when the library writes: parameters and inference tensors are fair outputs.
-      const at::AutoDispatchBelowADInplaceOrView no_autograd;
-      to.copy_(from);
-    }
+    if (copies.empty()) return;
+    // As unseen as the library's own writes, whichever thread does it: no autograd, no Python mode.
+    const at::AutoDispatchBelowADInplaceOrView no_autograd;
+    const c10::impl::ExcludeDispatchKeyGuard no_python(c10::python_ks);
+    for (const auto& [to, from] : copies) to.copy_(from);
   }
 };
 

@@ -4,10 +4,12 @@ import time
 import weakref
 from collections.abc import Callable
 from datetime import timedelta
+from typing import Any
 
 import pytest
 import torch
 import torch.distributed as dist
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch_ranks import Rank, all_gather_flat, assert_same
 
 
@@ -80,6 +82,22 @@ def test_copies_back_keep_the_order_of_collectives(rank: Rank) -> None:
     dist.all_reduce(rank.data(0), async_op=True).wait()
     total = sum(rank.inputs((6, 6)))
     assert_same([once, twice], [total, rank.size * total])
+
+
+def test_a_dispatch_mode_does_not_see_the_copy_back(rank: Rank) -> None:
+    """It would see it only sometimes, and selective checkpointing counts ops."""
+    seen = []
+
+    class Recorder(TorchDispatchMode):
+        def __torch_dispatch__(self, op: Any, types: Any, args: Any, kwargs: Any = None) -> Any:
+            seen.append(op)
+            return op(*args, **kwargs or {})
+
+    for _ in range(10):
+        work = dist.all_reduce(_square(rank, strided=True), async_op=True)
+        with Recorder():
+            work.wait()
+    assert seen == []
 
 
 def test_a_dropped_work_holds_its_tensors_until_it_is_done(rank: Rank) -> None:

@@ -146,7 +146,7 @@ def _link_flags() -> list[str]:
 
 def _compile(library: Path) -> None:
     compiler = _compiler()
-    notice = f"unisono: compiling the backend for torch {torch.__version__}, once (about 30 s)"
+    notice = f"unisono: compiling the backend for torch {torch.__version__}, once (about 20 s)"
     if torch.version.cuda and not _cuda_headers():
         notice += "; without CUDA's headers (set CUDA_HOME), so CUDA tensors will be staged"
     print(notice, file=sys.stderr, flush=True)
