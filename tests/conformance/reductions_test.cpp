@@ -162,6 +162,7 @@ SCENARIO(Reductions, KnownAnswers, .placements = each_engine) {
       return bytes;
     };
     std::vector<Bytes> inputs;
+    inputs.reserve(answer.inputs.size());
     for (const std::uint64_t code : answer.inputs) inputs.push_back(bytes_of(code));
     expect_same(answer.type, fold(answer.type, answer.op, inputs), bytes_of(answer.result), true);
 
