@@ -9,11 +9,11 @@ using device::FlagOp;
 Flags::Flags(const bootstrap::Team& team, bootstrap::Extent extent)
     : rank_(team.rank()),
       mapping_(team.arena()->map(extent)),
-      on_gpu_(static_cast<std::byte*>(device::runtime().pin(mapping_.get(), extent.bytes))) {
+      on_gpu_(static_cast<std::byte*>(device::runtime().pin(mapping_.get(), extent.bytes))),
+      pinned_(mapping_.get(), {Device::cuda(device::runtime().current_device().value_or(0)),
+                               [](void* host) noexcept { device::runtime().unpin(host); }}) {
   static_assert(word_of(max_ranks, 0) <= 1U << 22, "GraphWait::word is too narrow");
 }
-
-Flags::~Flags() { device::runtime().unpin(mapping_.get()); }
 
 Ticket Flags::graph_ticket() {
   const std::uint32_t ready =

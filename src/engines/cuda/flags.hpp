@@ -35,9 +35,6 @@ class Flags {
 
   /// A device must be current.
   Flags(const bootstrap::Team& team, bootstrap::Extent extent);
-  Flags(const Flags&) = delete;
-  Flags& operator=(const Flags&) = delete;
-  ~Flags();
 
   /// The words of all collectives outside graphs. They share one `done`.
   [[nodiscard]] static Ticket collective_ticket(int follower, std::uint32_t value) {
@@ -108,6 +105,7 @@ class Flags {
   // A mapping of its own, since ranks of one process each pin theirs.
   bootstrap::Mapping mapping_;
   std::byte* on_gpu_;
+  detail::DeviceResource<void> pinned_;
   std::uint32_t next_graph_ticket_ = 0;
   std::vector<device::FlagOp> operations_;
 };

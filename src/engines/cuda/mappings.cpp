@@ -4,7 +4,6 @@
 
 #include "bootstrap/thread.hpp"
 #include "engines/cuda/flags.hpp"
-#include "unisono/device_guard.hpp"
 #include "unisono/error.hpp"
 
 namespace unisono::cuda {
@@ -57,13 +56,9 @@ std::byte* Mappings::borrow(int owner, const core::Exposure& exposure,
       thread_ = bootstrap::start_thread("unisono-unmap", [this] { answer_recalls(); });
     }
     desks_[team_.rank()].borrows_from[owner] = true;
-    Hold mapping(device::runtime().import_memory(handle), [device](void* base) {
-      try {
-        const DeviceGuard guard(device);
-        device::runtime().close_import(base);
-      } catch (const Error&) {  // CUDA has shut down, and taken the mapping with it.
-      }
-    });
+    Hold mapping(device::runtime().import_memory(handle),
+                 detail::DeviceRelease(
+                     device, [](void* base) noexcept { device::runtime().close_import(base); }));
     found = borrowed_.emplace(std::pair(owner, exposure.key), std::move(mapping)).first;
   }
   if (hold != nullptr) *hold = found->second;
