@@ -67,7 +67,7 @@ void check_blocks(const Agreed& call) {
   }
 }
 
-[[gnu::noinline]] Route route_with_gpu(const Agreed& call) {
+Route route_with_gpu(const Agreed& call) {
   const Details& first = call.details(0);
   const bool one_gpu = call.all_of(call.everyone(), [&](int rank, int part) {
     return call.details(rank, part).gpu == first.gpu;
@@ -88,21 +88,14 @@ void check_blocks(const Agreed& call) {
       }
     }
   }
-  return one_gpu ? Route::one_gpu : Route::pipeline;
+  return one_gpu ? Route::gpu : Route::pipeline;
 }
 
-Route choose_route(const Agreed& call) {
+[[gnu::noinline]] Route settle_route(const Agreed& call, const Route* routes) {
   if (call.signature().form == Form::uneven) check_blocks(call);
-  if (call.longest_block() == 0) return Route::empty;
-  if (call.all_of(call.everyone(),
-                  [&](int rank, int part) { return call.entry(rank, part).is_eager; })) {
-    return Route::eager;
-  }
-  if (call.all_of(call.everyone(),
-                  [&](int rank, int part) { return !call.entry(rank, part).is_on_gpu; })) {
-    return Route::pipeline;
-  }
-  return route_with_gpu(call);
+  if (call.longest_block() == 0) return Route::none;
+  const Route highest = *std::max_element(routes, routes + call.parts());
+  return highest == Route::gpu ? route_with_gpu(call) : highest;
 }
 
 }  // namespace
@@ -111,16 +104,25 @@ void agree(const Board& board, int rank, std::span<const Task> tasks, std::size_
            Route* routes) {
   // Entry by entry, so that all ranks stop at the same one, which every record still has.
   for (std::size_t index = 0; index < tasks.size(); ++index) {
+    Route route = routes[index];
     for (int peer = 0; peer < board.size(); ++peer) {
+      if (peer == rank) continue;
       const Record& record = board.record(peer);
-      if (peer != rank && (record.calls_left != calls_left ||
-                           record.entries()[index].signature != tasks[index].signature)) {
+      const Entry& entry = record.entries()[index];
+      if (record.calls_left != calls_left || entry.signature != tasks[index].signature) {
         throw_mismatch(board, index);
       }
+      route = std::max(route, entry.route);
     }
+    routes[index] = route;
   }
   for (std::size_t index = 0; index < tasks.size(); index += tasks[index].signature.parts) {
-    routes[index] = choose_route(Agreed(board, index, &tasks[index]));
+    const Signature& signature = tasks[index].signature;
+    if (signature.form != Form::even || routes[index] == Route::gpu) {
+      routes[index] = settle_route(Agreed(board, index, &tasks[index]), routes + index);
+    } else if (signature.count == 0) {
+      routes[index] = Route::none;
+    }
   }
 }
 

@@ -36,7 +36,8 @@ class Backoff {
   }
 
  private:
-  static constexpr std::chrono::microseconds spin_time{20};
+  /// Short, as the scheduler may have put two ranks on one core although there are enough.
+  static constexpr std::chrono::microseconds spin_time{2};
   /// Many times the cost of waking, so that sleeping adds little to any wait.
   static constexpr std::chrono::microseconds yield_time{2000};
   static constexpr std::chrono::microseconds crowded_yield_time{200};

@@ -7,6 +7,7 @@
 
 #include "bootstrap/team.hpp"
 #include "core/task.hpp"
+#include "reduce/prefetch.hpp"
 
 namespace unisono::core {
 
@@ -38,14 +39,25 @@ struct Details {
   bool has_gpu_scale = false;
 };
 
+/// How a collective is carried out. Each rank posts what its own buffers allow, and the highest
+/// counts, so all find the same.
+enum class Route : std::uint8_t {
+  none,      ///< There is nothing to do.
+  eager,     ///< The inputs come with the records.
+  pipeline,  ///< Through host memory, whatever the buffers are.
+  gpu,       ///< On the GPU, provided that all buffers are on the same one.
+};
+
 /// One task in a record. Places count `Record::unit`s from the record's start; 0 is none.
 struct Entry {
   Signature signature;
   std::uint16_t details_at = 0;
   std::uint16_t table_at = 0;
   std::uint16_t payload_at = 0;
-  bool is_eager = false;  ///< All that peers need of the input is in the payload.
-  bool is_on_gpu = false;
+  Route route = Route::none;
+
+  [[nodiscard]] bool is_eager() const { return route == Route::eager; }
+  [[nodiscard]] bool is_on_gpu() const { return route == Route::gpu; }
 };
 
 /// What a rank posts for one exchange: a header, entries, and what those point to. A single call
@@ -116,8 +128,8 @@ class RecordWriter {
   std::size_t payload_bytes_ = 0;
 };
 
-/// Where ranks tell each other what they have called. Each has two records and uses them in turn:
-/// a peer that has posted exchange k has finished reading exchange k - 1.
+/// Where ranks tell each other what they have called. Each uses two records in turn: a peer that
+/// has posted exchange k has finished reading exchange k - 1.
 class Board {
  public:
   static std::size_t area_bytes(int size) { return size * rank_stride; }
@@ -129,14 +141,20 @@ class Board {
 
   /// This rank's next record. The exchange before must be complete.
   [[nodiscard]] Record& draft() const {
-    return *reinterpret_cast<Record*>(area_ + (number_ + 1) % 2 * record_stride +
+    return *reinterpret_cast<Record*>(area_ + (number_ + 1) % records * record_stride +
                                       team_.rank() * rank_stride);
   }
-  void post() {
+  /// `bytes` is how much of it was written.
+  void post(std::size_t bytes) {
     Record& record = draft();
     record.number.store(++number_, std::memory_order_release);
-    current_ = area_ + number_ % 2 * record_stride;
+    current_ = area_ + number_ % records * record_stride;
     arrived_ = 0;
+    if (bytes > max_reclaimed_bytes) bytes = sizeof(Record);
+    if (bytes >= recent_bytes_ || number_ - recent_at_ > 8) {
+      recent_bytes_ = bytes;
+      recent_at_ = number_;
+    }
     team_.notify_all();
   }
 
@@ -151,14 +169,23 @@ class Board {
     return true;
   }
 
+  /// Peers still cache the next record from its last turn. Taking its lines back between calls
+  /// leaves one transfer between cores in the next exchange, where there would be two.
+  void reclaim_draft() const {
+    reduce::prefetch(reinterpret_cast<std::byte*>(&draft()), recent_bytes_, true);
+  }
+
   [[nodiscard]] const Record& record(int rank) const {
     return *reinterpret_cast<const Record*>(current_ + rank * rank_stride);
   }
 
  private:
+  static constexpr std::uint32_t records = 2;
+  /// A core has only some dozens of misses in flight; more would hold the caller up.
+  static constexpr std::size_t max_reclaimed_bytes = 2560;
   // The odd strides spread the records' first lines over the cache's sets.
   static constexpr std::size_t record_stride = Record::capacity + bootstrap::line_pair;
-  static constexpr std::size_t rank_stride = 2 * record_stride + bootstrap::line_pair;
+  static constexpr std::size_t rank_stride = records * record_stride + bootstrap::line_pair;
 
   bootstrap::Team& team_;
   std::byte* area_;
@@ -166,6 +193,8 @@ class Board {
   int size_;
   int arrived_;
   std::uint32_t number_ = 0;
+  std::size_t recent_bytes_ = 0;  // The longest of the last few short records.
+  std::uint32_t recent_at_ = 0;
 };
 
 /// One collective of a complete exchange, on which all ranks agree.

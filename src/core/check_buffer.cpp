@@ -1,7 +1,5 @@
 #include "core/check_buffer.hpp"
 
-#include <array>
-#include <atomic>
 #include <bit>
 #include <cmath>
 
@@ -14,17 +12,6 @@ namespace {
 
 /// More than any address space, and small enough that sums and products with a rank count fit.
 constexpr std::size_t max_buffer_bytes = std::size_t{1} << 54;
-
-/// Asking CUDA costs as much as a small collective, so pages that passed are remembered.
-bool host_can_access(const void* data) {
-  static std::array<std::atomic<std::uintptr_t>, 256> passed{};
-  const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(data) >> 12;
-  auto& slot = passed[page % passed.size()];
-  if (slot.load(std::memory_order_relaxed) == page) return true;
-  if (device::runtime().host_cannot_access(data)) return false;
-  slot.store(page, std::memory_order_relaxed);
-  return true;
-}
 
 Device gpu_holding(CallKind kind, const void* data, const char* what) {
   const auto index = device::runtime().device_of(data);

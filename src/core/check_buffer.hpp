@@ -2,9 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <string_view>
+#include <array>
+#include <atomic>
 
 #include "core/task.hpp"
+#include "device/runtime.hpp"
 
 namespace unisono::core {
 
@@ -17,6 +19,17 @@ template <class... Arguments>
                                                    fmt::format_string<Arguments&...> format,
                                                    Arguments... arguments) {
   throw_refusal(kind, format, fmt::make_format_args(arguments...));
+}
+
+/// Asking CUDA costs as much as a small collective, so pages that passed are remembered.
+inline bool host_can_access(const void* data) {
+  static std::array<std::atomic<std::uintptr_t>, 256> passed{};
+  const std::uintptr_t page = reinterpret_cast<std::uintptr_t>(data) >> 12;
+  auto& slot = passed[page % passed.size()];
+  if (slot.load(std::memory_order_relaxed) == page) return true;
+  if (device::runtime().host_cannot_access(data)) return false;
+  slot.store(page, std::memory_order_relaxed);
+  return true;
 }
 
 /// Checks one buffer on its own: its type, size and pointer.

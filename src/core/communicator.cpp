@@ -31,6 +31,21 @@ std::shared_ptr<core::Request> request_for(const std::shared_ptr<Rank>& rank, co
   return request->source();
 }
 
+[[gnu::noinline]] void run_collective(const std::shared_ptr<Rank>& rank, const Call& call) {
+  core::Task task;
+  try {
+    core::check_call(call, rank->team().rank(), rank->team().size(), task);
+  } catch (const Error& error) {
+    rank->reject(error.what());
+    throw;
+  }
+  if (core::has_stream_of_thread(task)) return void(run_as_request(rank, call, false));
+  core::Batch batch;
+  batch.tasks = {&task, 1};
+  batch.call = &call;
+  rank->run(batch);
+}
+
 [[gnu::noinline]] int run_transfer(const std::shared_ptr<Rank>& rank, const Call& call) {
   core::Transfer transfer;
   core::check_call(call, rank->team().rank(), rank->team().size(), transfer.task);
@@ -99,21 +114,10 @@ const std::shared_ptr<Rank>& Communicator::state() const {
 }
 
 int Communicator::submit(const Call& call) {
-  Rank& rank = *state();
+  core::Progress& progress = state()->progress();
   if (core::is_transfer(call)) return run_transfer(state_, call);
   if (!call.parts.empty()) return run_as_request(state_, call, false);
-
-  core::Task task;
-  try {
-    core::check_call(call, rank_, size_, task);
-  } catch (const Error& error) {
-    rank.reject(error.what());
-    throw;
-  }
-  if (core::has_stream_of_thread(task)) return run_as_request(state_, call, false);
-  core::Batch batch;
-  batch.tasks = {&task, 1};
-  rank.run(batch);
+  if (!progress.run_shortcut(call)) run_collective(state_, call);
   return -1;
 }
 

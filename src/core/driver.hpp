@@ -34,10 +34,15 @@ class Driver {
     guarded([&] { mailbox_.admit(static_cast<Transfer&>(operation)); });
   }
 
+  Sequencer::Attempt try_shortcut(const Call& call, unsigned spins) {
+    return is_closing_ ? Sequencer::Attempt::none : sequencer_.try_shortcut(call, spins);
+  }
+  void admit_posted(Batch& batch) { sequencer_.admit_posted(batch); }
+
   /// The least that finishes a call whose peers are on time.
-  void advance() noexcept {
+  void advance(int spins = 0) noexcept {
     guarded([&] {
-      if (!sequencer_.is_idle()) sequencer_.advance();
+      if (!sequencer_.is_idle()) sequencer_.advance(spins);
       if (!mailbox_.is_idle()) mailbox_.advance(false);
     });
     team_.ring();

@@ -52,7 +52,10 @@ void Mailbox::admit(Transfer& transfer) {
   if (team_.has_failed()) std::rethrow_exception(team_.error());
   if (transfer.handover != nullptr) transfer.handover->begin();
   if (!transfer.sends()) {
-    if (!try_unclaimed(transfer)) posted_.push_back(&transfer);
+    if (!try_unclaimed(transfer)) {
+      if (transfer.peer != any_source) peers_[transfer.peer].from.expect(transfer.bytes());
+      posted_.push_back(&transfer);
+    }
   } else if (team_.has_left(transfer.peer)) {
     finish(transfer, peer_left(transfer));
   } else if (auto& unsent = peers_[transfer.peer].unsent; !unsent.empty() || !try_send(transfer)) {

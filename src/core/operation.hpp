@@ -34,6 +34,7 @@ struct Batch : Operation {
 
   std::span<const Task> tasks;
   const char* rejection = nullptr;  ///< Why this rank's call was bad.
+  const Call* call = nullptr;       ///< Where the one task of a synchronous call came from.
   Batch* next = nullptr;
 };
 

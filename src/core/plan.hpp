@@ -42,6 +42,10 @@ class Plan {
   [[nodiscard]] constexpr bool has_one_result() const {
     return !has(split_input | split_output | from_lower);
   }
+  /// Whether every rank sends to every rank.
+  [[nodiscard]] constexpr bool is_symmetric() const {
+    return !has(no_data | from_root | to_root | from_lower);
+  }
   /// Whether, in place, a rank overwrites what it sends to others with something else.
   [[nodiscard]] constexpr bool clobbers_in_place() const {
     return is_scan() || (splits_input() && splits_output());

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "bootstrap/thread.hpp"
+#include "core/check_call.hpp"
 #include "core/request.hpp"
 #include "unisono/error.hpp"
 
@@ -24,6 +25,19 @@ void Progress::run_in_turn(Operation& operation, std::unique_lock<DriveLock>& lo
   driver_.advance();
   report(lock);
   finish_waiting(operation);
+}
+
+void Progress::finish_posted(const Call& call, std::unique_lock<DriveLock>& lock) {
+  Task task;
+  check_call(call, team_.rank(), team_.size(), task);  // It passed with this shape before.
+  Batch batch;
+  batch.tasks = {&task, 1};
+  batch.call = &call;
+  driver_.admit_posted(batch);
+  driver_.advance();
+  lock.unlock();
+  finish_waiting(batch);
+  if (batch.error) std::rethrow_exception(batch.error);
 }
 
 void Progress::finish_waiting(Operation& operation) {

@@ -20,6 +20,16 @@ class Progress {
         check_interrupt_(std::move(check_interrupt)),
         crowded_(team.arena()->ranks_outnumber_cores()) {}
 
+  /// Runs a collective by its shortcut, if it has one and no other operation is in the way.
+  bool run_shortcut(const Call& call) {
+    if (!Shortcuts::may_serve(call)) return false;
+    std::unique_lock lock(drive_mutex_, std::try_to_lock);
+    if (!lock || in_flight_.load(std::memory_order_acquire) != 0) return false;
+    const auto attempt = driver_.try_shortcut(call, crowded_ ? 0 : fast_tries * spins_per_try);
+    if (attempt == Sequencer::Attempt::posted) finish_posted(call, lock);
+    return attempt != Sequencer::Attempt::none;
+  }
+
   /// Runs a synchronous operation to its end, on this thread unless another is at it already.
   void run(Operation& operation) {
     std::unique_lock lock(drive_mutex_, std::try_to_lock);
@@ -27,8 +37,8 @@ class Progress {
       return run_in_turn(operation, lock);
     operation.is_driven_by_owner = true;
     driver_.admit(operation);
-    for (int spins = crowded_ ? 1 : fast_spins; spins > 0; --spins) {
-      driver_.advance();
+    for (int tries = crowded_ ? 1 : fast_tries; tries > 0; --tries) {
+      driver_.advance(crowded_ ? 0 : spins_per_try);
       if (operation.finished.load(std::memory_order_relaxed)) return;
       relax();
     }
@@ -80,9 +90,11 @@ class Progress {
 
  private:
   /// Some microseconds, in which a wait reads no clock and keeps the lock.
-  static constexpr int fast_spins = 256;
+  static constexpr int fast_tries = 32;
+  static constexpr int spins_per_try = 8;
 
   void run_in_turn(Operation& operation, std::unique_lock<DriveLock>& lock);
+  void finish_posted(const Call& call, std::unique_lock<DriveLock>& lock);
   void finish_waiting(Operation& operation);
   bool drive(bootstrap::Clock::time_point now, std::unique_lock<DriveLock> lock);
   /// These two need the drive lock; the second gives it up.

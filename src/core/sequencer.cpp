@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/backoff.hpp"
 #include "core/handover.hpp"
 #include "unisono/error.hpp"
 
@@ -41,13 +42,13 @@ std::uint64_t Sequencer::progress() const {
   return steps_;
 }
 
-void Sequencer::advance() {
+void Sequencer::advance(int spins) {
   while (head_ != nullptr) {
     try {
-      if (!advance(*head_)) return;
+      if (!advance(*head_, spins)) return;
       pop(nullptr);
     } catch (const MismatchError&) {
-      engines_.host().pipeline().end_exchange();
+      end_exchange();
       pop(std::current_exception());
     }
   }
@@ -60,7 +61,7 @@ void Sequencer::pop(std::exception_ptr error) {
   completions_.finish(batch, std::move(error));
 }
 
-bool Sequencer::advance(Batch& batch) {
+bool Sequencer::advance(Batch& batch, int spins) {
   for (;; ++steps_) {
     switch (phase_) {
       case Phase::begin:
@@ -82,21 +83,32 @@ bool Sequencer::advance(Batch& batch) {
         phase_ = Phase::agree;
         [[fallthrough]];
       case Phase::agree:
-        if (!board_.is_complete()) return false;
+        while (!board_.is_complete()) {
+          if (--spins < 0) return false;
+          team_.ring();
+          relax();
+        }
         agree(board_, team_.rank(), exchange_, left_.size(), routes_.data());
+        if (batch.call != nullptr && routes_[0] <= Route::eager) {
+          shortcuts_.learn(*batch.call, Agreed(board_, 0, exchange_.data()), team_.rank());
+        }
         next_ = 0;
         has_gpu_calls_ = false;
         phase_ = Phase::dispatch;
         [[fallthrough]];
       case Phase::dispatch:
         if (dispatch()) break;
-        engines_.host().pipeline().end_exchange();
+        end_exchange();
         left_ = left_.subspan(exchange_.size());
         if (left_.empty()) return true;
         phase_ = Phase::post;
         break;
       case Phase::pipeline:
-        if (!engines_.host().pipeline().advance()) return false;
+        while (!engines_.host().pipeline().advance()) {
+          if (--spins < 0) return false;
+          team_.ring();
+          relax();
+        }
         phase_ = Phase::dispatch;
         break;
       case Phase::gpu:
@@ -109,6 +121,36 @@ bool Sequencer::advance(Batch& batch) {
   }
 }
 
+Sequencer::Attempt Sequencer::try_shortcut(const Call& call, unsigned spins) {
+  Shortcut* shortcut = shortcuts_.find(call);
+  if (shortcut == nullptr || !is_idle() || !board_.is_complete() || team_.has_failed()) {
+    return Attempt::none;
+  }
+  shortcut->post(call, board_);
+  for (unsigned spin = 0; !board_.is_complete(); ++spin) {
+    if (spin == spins) return Attempt::posted;
+    team_.ring();
+    relax();
+  }
+  if (!shortcut->run(call, board_)) return Attempt::posted;
+  end_exchange();
+  team_.ring();
+  return Attempt::done;
+}
+
+void Sequencer::admit_posted(Batch& batch) {
+  admit(batch);
+  left_ = exchange_ = batch.tasks;
+  routes_[0] = Route::eager;
+  phase_ = Phase::agree;
+  ++steps_;
+}
+
+void Sequencer::end_exchange() {
+  engines_.host().pipeline().end_exchange();
+  board_.reclaim_draft();
+}
+
 void Sequencer::post() {
   exchange_ = first_exchange(left_, team_.size());
   Record& record = board_.draft();
@@ -117,17 +159,17 @@ void Sequencer::post() {
   std::size_t staged_parts = 0;
   for (std::size_t index = 0; index < exchange_.size(); ++index) {
     const Task& task = exchange_[index];
-    Entry entry{task.signature};
+    Entry& entry = record.entries()[index] = {task.signature};
     if (!task.table.empty()) entry.table_at = writer.append(task.table.data(), task.table.size());
     if (!task.device.is_cpu()) {
       engines_.gpu().collectives.describe(task, entry, writer);
     } else if (engines_.host().describe(task, entry, writer) && index < first_parts) {
       ++staged_parts;
     }
-    record.entries()[index] = entry;
+    routes_[index] = entry.route;
   }
   record.calls_left = static_cast<std::uint32_t>(left_.size());
-  board_.post();
+  board_.post(writer.used());
   if (staged_parts == first_parts) engines_.host().pipeline().stage_early(exchange_.data());
 }
 
@@ -136,8 +178,8 @@ void Sequencer::post_rejection(const char* reason) {
   record.calls_left = Record::rejected;
   auto* text = reinterpret_cast<char*>(record.entries());
   text[std::string_view(reason).copy(text, 4096)] = '\0';
-  board_.post();
-  engines_.host().pipeline().end_exchange();
+  board_.post(sizeof record);
+  end_exchange();
 }
 
 bool Sequencer::dispatch() {
@@ -145,7 +187,7 @@ bool Sequencer::dispatch() {
     const std::size_t index = next_;
     const Agreed call(board_, index, &exchange_[index]);
     next_ += call.parts();
-    has_gpu_calls_ |= routes_[index] == Route::one_gpu;
+    has_gpu_calls_ |= routes_[index] == Route::gpu;
     if (routes_[index] == Route::eager) engines_.host().run_eager(call);
     if (routes_[index] == Route::pipeline) {
       engines_.host().pipeline().start(call);
@@ -160,12 +202,12 @@ bool Sequencer::start_on_gpu() {
   gpu_calls_.clear();
   for (std::size_t index = 0; index < exchange_.size(); index += exchange_[index].signature.parts) {
     const Task& task = exchange_[index];
-    if (routes_[index] != Route::one_gpu ||
+    if (routes_[index] != Route::gpu ||
         (!gpu_calls_.empty() && gpu_calls_[0].task().device != task.device)) {
       continue;
     }
     gpu_calls_.emplace_back(board_, index, &task);
-    routes_[index] = Route::empty;
+    routes_[index] = Route::none;
   }
   if (gpu_calls_.empty()) return false;
   engines_.gpu().collectives.start(gpu_calls_);

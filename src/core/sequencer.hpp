@@ -6,6 +6,7 @@
 #include "core/agreement.hpp"
 #include "core/engines.hpp"
 #include "core/operation.hpp"
+#include "core/shortcuts.hpp"
 
 namespace unisono::core {
 
@@ -27,8 +28,14 @@ class Sequencer {
     tail_ = &batch;
   }
 
-  /// Does what it can without waiting.
-  void advance();
+  enum class Attempt : std::uint8_t { none, posted, done };
+  /// Runs a call by its shortcut, if it has one. If it only gets as far as posting the call,
+  /// `admit_posted` must come next.
+  Attempt try_shortcut(const Call& call, unsigned spins);
+  void admit_posted(Batch& batch);
+
+  /// Does what it can, and looks up to `spins` more times for what it lacks.
+  void advance(int spins = 0);
   /// Changes whenever anything gets further.
   [[nodiscard]] std::uint64_t progress() const;
 
@@ -40,8 +47,9 @@ class Sequencer {
   enum class Phase : std::uint8_t { begin, post, agree, dispatch, pipeline, gpu };
 
   /// Returns whether the batch is over.
-  bool advance(Batch& batch);
+  bool advance(Batch& batch, int spins);
   void post();
+  void end_exchange();
   void post_rejection(const char* reason);
   /// Runs eager calls up to the next that needs an engine's time, and starts that one.
   bool dispatch();
@@ -54,6 +62,7 @@ class Sequencer {
   Engines& engines_;
   Completions& completions_;
   Board board_;
+  Shortcuts shortcuts_;
 
   Batch* head_ = nullptr;
   Batch* tail_ = nullptr;

@@ -28,26 +28,34 @@ class Layout {
   /// `table` is null in the even form; else it has a block for each destination, then for each
   /// source.
   Layout(const Signature& signature, const Plan& plan, const Block* table)
-      : plan_(plan), block_bytes_(signature.block_bytes()), table_(table) {}
+      : block_bytes_(signature.block_bytes()),
+        input_stride_(plan.splits_input() ? block_bytes_ : 0),
+        output_stride_(plan.splits_output() ? block_bytes_ : 0),
+        table_(table),
+        size_(plan.size()) {}
 
   [[nodiscard]] Block sent_to(int destination) const {
     if (table_ != nullptr) return table_[destination];
-    return {plan_.splits_input() ? destination * block_bytes_ : 0, block_bytes_};
+    return {destination * input_stride_, block_bytes_};
   }
   [[nodiscard]] Block received_from(int source) const {
-    if (table_ != nullptr) return table_[plan_.size() + source];
-    return {plan_.splits_output() ? source * block_bytes_ : 0, block_bytes_};
+    if (table_ != nullptr) return table_[size_ + source];
+    return {source * output_stride_, block_bytes_};
   }
 
  private:
-  Plan plan_;
   std::size_t block_bytes_;
+  std::size_t input_stride_;
+  std::size_t output_stride_;
   const Block* table_;
+  int size_;
 };
 
 /// A call that has passed its checks, for one buffer pair. A side that the rank does not use has
 /// no bytes.
 struct Task {
+  // Not defaulted: g++ would clear it with `rep stos`, whose start-up costs more than the stores.
+  Task() {}  // NOLINT(modernize-use-equals-default)
   Signature signature;
   const std::byte* input = nullptr;
   std::byte* output = nullptr;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
 #include "unisono/data_type.hpp"
@@ -40,8 +41,18 @@ using FoldFunction = void (*)(const Fold&);
 FoldFunction host_fold(DataType type, Op op);
 
 /// Copies between ranges that do not overlap.
-void host_copy(std::byte* destination, const std::byte* source, std::size_t bytes,
-               CacheHints hints);
+inline void host_copy(std::byte* destination, const std::byte* source, std::size_t bytes,
+                      CacheHints hints) {
+  if (hints.own_sources || hints.stream_destinations) {
+    // A fold of one source is a copy.
+    host_fold(DataType::uint8, Op::bit_or)({.sources = {&source, 1},
+                                            .destinations = {&destination, 1},
+                                            .bytes = bytes,
+                                            .hints = hints});
+  } else if (bytes != 0) {
+    std::memcpy(destination, source, bytes);
+  }
+}
 
 /// Empties and refills a staging slot in one pass: `output` gets `slot`, and `slot` gets `input`.
 /// `input` and `output` do not overlap each other or the slot.

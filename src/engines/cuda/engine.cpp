@@ -37,7 +37,7 @@ void Engine::describe(const core::Task& task, core::Entry& entry, core::RecordWr
   if (details.has_gpu_scale && team_.share_process(team_.rank(), leader)) {
     details.scale = core::Exposure::of_pointer(task.reduction.gpu_scale).offset;
   }
-  entry.is_on_gpu = true;
+  entry.route = core::Route::gpu;
   entry.details_at = writer.append(&details);
 }
 

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "bootstrap/arena.hpp"
+#include "reduce/prefetch.hpp"
 #include "unisono/data_type.hpp"
 
 namespace unisono::shm {
@@ -66,6 +67,9 @@ class Channel {
     next.payload = static_cast<std::uint32_t>(payload);
     position_ = end_of(payload);
     next.stamp.store(++frames_, std::memory_order_release);
+    // The reader still caches these from the ring's last turn; see Board::reclaim_draft.
+    reduce::prefetch(reinterpret_cast<std::byte*>(&cell()), 1, true);
+    if (payload <= 2048) prefetch_payload(payload, true);
   }
   /// The total that the reader has passed to `claim`.
   [[nodiscard]] std::uint64_t claimed() const {
@@ -74,6 +78,10 @@ class Channel {
 
   // The reader's end.
 
+  /// Asks for a short payload along with its cell, in case it is there already.
+  void expect(std::size_t payload) const {
+    if (payload <= 128) prefetch_payload(payload, false);
+  }
   [[nodiscard]] bool has_frame() const {
     return cell().stamp.load(std::memory_order_acquire) == frames_ + 1;
   }
@@ -105,6 +113,10 @@ class Channel {
   static_assert(sizeof(Cell) == 64);
 
   [[nodiscard]] Cell& cell() const { return cells_[frames_ & (cell_count_ - 1)]; }
+
+  void prefetch_payload(std::size_t payload, bool own) const {
+    if (payload > sizeof(Cell::small)) reduce::prefetch(payload_address(payload), payload, own);
+  }
 
   /// A payload never wraps: it skips to the ring's start.
   [[nodiscard]] std::uint64_t start_of(std::size_t payload) const {

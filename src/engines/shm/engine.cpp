@@ -5,17 +5,17 @@
 namespace unisono::shm {
 namespace {
 
-/// Up to here a copy costs less than the second round of flags that reading in place needs.
-constexpr std::size_t min_direct_bytes = 2048;
-
-/// What a rank may post: about what stays in the first-level cache beside the user's buffers.
-constexpr std::size_t max_eager_bytes = 16384;
-
-/// Where all ranks need the one result, posting makes each read all inputs and not just a slice.
+/// Posting saves the pipeline's flags, but moves more cache lines.
 std::size_t eager_limit(const core::Plan& plan) {
-  const int peers = plan.size() - 1;
-  return plan.folds() && plan.has_one_result() && peers > 1 ? max_eager_bytes / peers
-                                                            : max_eager_bytes;
+  // About what stays in the first-level cache beside the user's buffers.
+  constexpr std::size_t most = 16384;
+  // Where the pipeline can reuse the lines that it reads, it soon wins.
+  constexpr std::size_t most_if_mutual = 4096;
+  const std::size_t peers = std::max(plan.size() - 1, 1);
+  // Here posting has ranks read all inputs, and the pipeline just a slice of each.
+  const std::size_t limit = plan.folds() && plan.has_one_result() ? most / peers : most;
+  const bool is_mutual = plan.is_symmetric() && (plan.splits_input() || peers == 1);
+  return is_mutual ? std::min(limit, most_if_mutual) : limit;
 }
 
 }  // namespace
@@ -23,6 +23,7 @@ std::size_t eager_limit(const core::Plan& plan) {
 bool Engine::describe(const core::Task& task, core::Entry& entry,
                       core::RecordWriter& writer) const {
   const core::Plan plan = task.signature.plan(size_);
+  entry.route = core::Route::pipeline;
   bool is_direct = false;
   if (std::max(task.input_bytes, task.output_bytes) > min_direct_bytes ||
       task.signature.op == Op::scaled_sum) {
@@ -44,13 +45,13 @@ bool Engine::describe(const core::Task& task, core::Entry& entry,
     return true;
   }
 
-  entry.is_eager = true;
+  entry.route = core::Route::eager;
   // If a peer is not eager, any rank may be given a slice of the one result.
   const core::Ranks readers =
       plan.has_one_result() ? core::Ranks{0, size_} : plan.destinations_of(rank_);
   if (task.input_bytes != 0 && readers.has_other_than(rank_)) {
-    entry.payload_at = writer.claim_payload(task.input_bytes);
-    std::byte* payload = writer.at(entry.payload_at);
+    const std::uint16_t place = entry.payload_at = writer.claim_payload(task.input_bytes);
+    std::byte* payload = writer.at(place);
     // The block that a rank sends to itself does not travel.
     const core::Block own = plan.splits_input() && task.table.empty()
                                 ? task.layout(plan).sent_to(rank_)
@@ -63,26 +64,18 @@ bool Engine::describe(const core::Task& task, core::Entry& entry,
 }
 
 void Engine::run_eager(const core::Agreed& call) {
-  const core::Ranks sources = call.plan().sources_of(rank_);
   const core::Task& task = call.task();
-  const core::Layout own = task.layout(call.plan());
-  const auto block_from = [&](int source, int part) {
-    if (source == rank_) return call.task(part).input + own.sent_to(rank_).offset;
-    return call.payload(source, part) + call.layout(source).sent_to(rank_).offset;
-  };
-
-  if (!call.plan().folds()) {
-    for (const int source : sources.each()) {
-      const core::Block block = own.received_from(source);
-      copy_own(task, task.output + block.offset, block_from(source, 0), block.bytes);
-    }
-  } else if (!sources.empty()) {
-    for (const int source : sources.each()) {
-      for (int part = 0; part < call.parts(); ++part) folder_.add_source(block_from(source, part));
-    }
-    for (int part = 0; part < call.parts(); ++part) folder_.add_destination(call.task(part).output);
-    folder_.run(call, sources, task.output_bytes);
-  }
+  const bool folds = call.plan().folds();
+  for_each_eager_block(call, rank_, [&](const EagerBlock& block) {
+    const std::byte* from = block.source == rank_ ? call.task(block.part).input
+                                                  : call.record(block.source).at<std::byte>(0);
+    if (folds) return folder_.add_source(from + block.from);
+    copy_own(task, task.output + block.to.offset, from + block.from, block.to.bytes);
+  });
+  const core::Ranks sources = call.plan().sources_of(rank_);
+  if (!folds || sources.empty()) return;
+  for (int part = 0; part < call.parts(); ++part) folder_.add_destination(call.task(part).output);
+  folder_.run(call, sources, task.output_bytes);
 }
 
 }  // namespace unisono::shm

@@ -13,11 +13,8 @@ void copy_through_host(const core::Task& task, std::byte* destination, const std
 inline void copy_own(const core::Task& task, std::byte* destination, const std::byte* source,
                      std::size_t bytes, reduce::CacheHints hints = {}) {
   if (bytes == 0 || destination == source) return;
-  if (task.device.is_cpu()) {
-    reduce::host_copy(destination, source, bytes, hints);
-  } else {
-    copy_through_host(task, destination, source, bytes);
-  }
+  if (!task.device.is_cpu()) return copy_through_host(task, destination, source, bytes);
+  reduce::host_copy(destination, source, bytes, hints);
 }
 
 /// Whether `ranks` outputs of this size would only push each other out of the last cache.

@@ -23,7 +23,12 @@ Pipeline::Counter& Pipeline::worked(int rank) const {
 }
 
 std::byte* Pipeline::lane(int rank, int worker, int part, std::size_t round) const {
-  return area_ + rank * rank_stride + counters_bytes + schedule_->lane_offset(worker, part, round);
+  std::byte* lanes = area_ + counters_bytes;
+  if (schedule_->swaps_lanes()) {
+    lanes += Schedule::staging_bytes;
+    if ((swaps_[round % 2] + round / 2) % 2 != 0) std::swap(rank, worker);
+  }
+  return lanes + rank * rank_stride + schedule_->lane_offset(worker, part, round);
 }
 
 void Pipeline::publish(Counter& counter, std::size_t rounds) {
@@ -44,18 +49,18 @@ void Pipeline::start(const core::Agreed& call) {
   parts_ = call.parts();
   const core::Plan& plan = call.plan();
   const auto reads_directly = [&](int rank, int part) {
-    return call.entry(rank, part).is_eager ||
-           (!call.entry(rank, part).is_on_gpu && call.details(rank, part).input.is_direct());
+    return call.entry(rank, part).is_eager() ||
+           (!call.entry(rank, part).is_on_gpu() && call.details(rank, part).input.is_direct());
   };
   const auto writes_directly = [&](int rank, int part) {
-    return !call.entry(rank, part).is_on_gpu && call.details(rank, part).output.is_direct();
+    return !call.entry(rank, part).is_on_gpu() && call.details(rank, part).output.is_direct();
   };
   // Not only the sources: the last rank of an exclusive scan is none, yet may have staged early.
   const bool all_direct =
       call.all_of(call.everyone(), reads_directly) &&
       (plan.has_one_result() ? call.all_of(plan.destinations(), writes_directly)
                              : call.all_of(plan.destinations(), [&](int rank, int part) {
-                                 return !call.entry(rank, part).is_on_gpu;
+                                 return !call.entry(rank, part).is_on_gpu();
                                }));
   if (!staged_early_) {
     schedule_.emplace(call.signature(), team_.size(), all_direct, team_.piece_bytes());
@@ -71,8 +76,8 @@ void Pipeline::start(const core::Agreed& call) {
       Party& found = party(peer, part) = {};
       const bool own = peer == rank_;
       if ((own || sources.contains(peer)) && reads_directly(peer, part)) {
-        found.input = call.entry(peer, part).is_eager ? call.payload(peer, part)
-                      : own                           ? call.task(part).input
+        found.input = call.entry(peer, part).is_eager() ? call.payload(peer, part)
+                      : own                             ? call.task(part).input
                             : memory_.reach(call.details(peer, part).input);
       }
       if (destinations.contains(peer) && writes_directly(peer, part)) {
@@ -128,6 +133,11 @@ bool Pipeline::advance() {
     if (rounds_ > 1) team_.ring();
   }
   base_ += rounds_;
+  reduce::prefetch(reinterpret_cast<std::byte*>(&staged(rank_)), 1, true);
+  if (schedule_->swaps_lanes()) {
+    swaps_[0] += (rounds_ + 1) / 2;
+    swaps_[1] += rounds_ / 2;
+  }
   return true;
 }
 
@@ -162,7 +172,10 @@ void Pipeline::turn_slot(const core::Task* tasks, std::size_t collect, std::size
   if (stage != none) publish(staged(rank_), stage + 1);
 }
 
+bool Pipeline::takes_lanes() const { return schedule_->swaps_lanes() && !awaited_.empty(); }
+
 void Pipeline::work(std::size_t round) {
+  reduce::prefetch(reinterpret_cast<std::byte*>(&worked(rank_)), 1, true);
   if (call_->plan().folds()) return fold(round);
   if (schedule_->is_sliced()) return deliver_slice(round);
   pull(round);
@@ -217,9 +230,9 @@ void Pipeline::fold(std::size_t round) {
   }
   const bool overwrites_sources =
       sliced && destinations.count() > 1 && (uses_lanes || call_->task().in_place);
-  folder_.run(
-      *call_, sources, piece.bytes,
-      {.own_sources = overwrites_sources, .stream_destinations = streams_output_ && !uses_lanes});
+  folder_.run(*call_, sources, piece.bytes,
+              {.own_sources = overwrites_sources || takes_lanes(),
+               .stream_destinations = streams_output_ && !uses_lanes});
 
   for (int part = 0; part < parts_ && destinations.contains(rank_); ++part) {
     const core::Task& task = call_->task(part);
@@ -252,8 +265,9 @@ void Pipeline::pull(std::size_t round) {
     // Each rank starts at a different source: its own, which staging has just read.
     const int source = sources.first + (rank_ + step) % sources.count();
     const core::Block piece = schedule_->piece_of(layout.received_from(source), round);
-    copy_own(task, task.output + piece.offset, source_piece(source, 0, round), piece.bytes,
-             {.stream_destinations = streams_output_});
+    copy_own(
+        task, task.output + piece.offset, source_piece(source, 0, round), piece.bytes,
+        {.own_sources = source != rank_ && takes_lanes(), .stream_destinations = streams_output_});
   }
 }
 

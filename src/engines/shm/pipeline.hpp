@@ -48,7 +48,7 @@ class Pipeline {
   };
 
   static constexpr std::size_t counters_bytes = 2 * bootstrap::line_pair;
-  static constexpr std::size_t rank_stride = counters_bytes + Schedule::staging_bytes;
+  static constexpr std::size_t rank_stride = counters_bytes + 2 * Schedule::staging_bytes;
 
   [[nodiscard]] Counter& staged(int rank) const;
   [[nodiscard]] Counter& worked(int rank) const;
@@ -63,6 +63,8 @@ class Pipeline {
   [[nodiscard]] bool can_collect(std::size_t round) const;
   /// Collects one round and stages another in the same slot; either may be `none`.
   void turn_slot(const core::Task* tasks, std::size_t collect, std::size_t stage);
+  /// Whether this rank will next overwrite the lanes that it reads.
+  [[nodiscard]] bool takes_lanes() const;
   void work(std::size_t round);
   void fold(std::size_t round);
   void deliver_slice(std::size_t round);
@@ -80,6 +82,7 @@ class Pipeline {
 
   std::uint64_t base_ = 0;  // The counters' value at the start of the call; equal on all ranks.
   bool staged_early_ = false;
+  std::array<std::size_t, 2> swaps_{};  // How often each slot has changed hands; equal too.
 
   std::optional<core::Agreed> call_;
   std::optional<Schedule> schedule_;

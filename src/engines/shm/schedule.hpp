@@ -14,9 +14,12 @@ namespace unisono::shm {
 /// Unsliced, each rank computes its own output. Sliced, the one result is cut into a slice for each
 /// rank, which computes it for all and writes it back to the lanes that the inputs came in: a cache
 /// line then changes hands twice, where a separate place for results would make it three times.
+/// For the same reason two ranks that send to each other swap lanes: each writes where it last
+/// read.
 class Schedule {
  public:
-  static constexpr std::size_t staging_bytes = std::size_t{4} << 20;
+  /// A rank has this twice: for lanes of its own, and for lanes that it swaps.
+  static constexpr std::size_t staging_bytes = std::size_t{2} << 20;
 
   /// `all_direct` says that no rank has anything to stage. Nothing else may depend on the peers, so
   /// that a rank can stage its first round before it has heard from them.
@@ -28,21 +31,25 @@ class Schedule {
     const std::size_t grain =
         plan_.folds() ? std::lcm<std::size_t>(signature.element_size, 64) : 64;
     slice_ = bootstrap::round_up((bytes_ + size - 1) / size, grain);
-    lanes_ = sliced_ || plan_.splits_input() ? size : 1;
-    // Where ranks take turns at a slot, small pieces start the second sooner.
-    const bool one_way = !sliced_ && plan_.has_root();
-    slots_ = one_way ? 4 : 2;
+    swaps_ = !sliced_ && plan_.is_symmetric() && (plan_.splits_input() || size == 2);
+    lanes_ = sliced_ || swaps_ || plan_.splits_input() ? size : 1;
+    const bool one_way = !sliced_ && !plan_.is_symmetric();
+    slots_ = one_way ? 8 : 2;
 
     const std::size_t pieces = static_cast<std::size_t>(lanes_) * parts_;
     const std::size_t wanted = std::max(round_bytes / slots_ / pieces, min_piece_bytes);
     lane_bytes_ = std::min(wanted, staging_bytes / slots_ / pieces) / 64 * 64;
     const std::size_t step = grain <= lane_bytes_ ? grain : signature.element_size;
-    piece_ = std::max(std::min(lane_bytes_, piece_cap == 0 ? lane_bytes_ : piece_cap) / step * step,
-                      step);
+    std::size_t piece = piece_cap == 0 ? lane_bytes_ : std::min(lane_bytes_, piece_cap);
+    // Where data flows one way, the reader idles until the first piece is there.
+    if (one_way && bytes_ != 0)
+      piece = std::min(piece, std::max(bytes_ / slots_, min_piece_bytes / 2));
+    piece_ = std::max(piece / step * step, step);
     if (all_direct) piece_ = whole;
   }
 
   [[nodiscard]] bool is_sliced() const { return sliced_; }
+  [[nodiscard]] bool swaps_lanes() const { return swaps_; }
   [[nodiscard]] std::size_t slots() const { return slots_; }
   [[nodiscard]] std::size_t lane_bytes() const { return lane_bytes_; }
 
@@ -80,7 +87,7 @@ class Schedule {
 
  private:
   /// All slots together, sized to stay in a second-level cache with the data that passes through.
-  static constexpr std::size_t round_bytes = std::size_t{256} << 10;
+  static constexpr std::size_t round_bytes = std::size_t{512} << 10;
   /// Below this the flags of a round cost more than its copies.
   static constexpr std::size_t min_piece_bytes = std::size_t{16} << 10;
   static constexpr std::size_t whole = std::size_t{1} << 62;
@@ -89,6 +96,7 @@ class Schedule {
   int parts_;
   int lanes_;
   bool sliced_;
+  bool swaps_;
   std::size_t bytes_;
   std::size_t slice_;
   std::size_t slots_;
