@@ -102,6 +102,12 @@ Route route_with_gpu(const Agreed& call) {
 
 void agree(const Board& board, int rank, std::span<const Task> tasks, std::size_t calls_left,
            Route* routes) {
+  // The lines of a long record would otherwise come one after the other.
+  for (int peer = 0; tasks.size() > 1 && peer < board.size(); ++peer) {
+    const Record& record = board.record(peer);
+    const std::size_t details_end = record.entries()[tasks.size() - 1].details_at * Record::unit;
+    reduce::prefetch(record.at<std::byte>(0), std::min(details_end, Record::capacity), false);
+  }
   // Entry by entry, so that all ranks stop at the same one, which every record still has.
   for (std::size_t index = 0; index < tasks.size(); ++index) {
     Route route = routes[index];

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "device/runtime.hpp"
-#include "unisono/device_guard.hpp"
 #include "unisono/error.hpp"
 
 namespace unisono::core {
@@ -117,8 +116,6 @@ void find_gpu(const ConstBuffer& first, const ConstBuffer* second, Task& task) {
     refuse(kind, "the input and the output have different streams");
   }
   task.stream = main.stream;
-  const DeviceGuard guard(task.device);
-  task.capture = runtime.capture_id(task.stream);
 }
 
 void check_reduction(const Reduction& reduction, Task& task) {

@@ -35,7 +35,7 @@ inline bool host_can_access(const void* data) {
 /// Checks one buffer on its own: its type, size and pointer.
 void check_buffer(CallKind kind, const char* name, const ConstBuffer& buffer);
 
-/// Sets the task's device, stream and capture from its GPU buffers. `second` may be null.
+/// Sets the task's device and stream from its GPU buffers. `second` may be null.
 void find_gpu(const ConstBuffer& first, const ConstBuffer* second, Task& task);
 
 /// Checks the operator against the task's type and device, and sets its loop and scale.

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "core/check_buffer.hpp"
+#include "unisono/device_guard.hpp"
 #include "unisono/error.hpp"
 #include "unisono/settings.hpp"
 
@@ -235,7 +236,7 @@ class CollectiveCheck {
   const ConstBuffer output_;
 };
 
-void check_parts(const Call& call, int rank, int size, std::vector<Task>& tasks) {
+void check_parts(const Call& call, int rank, int size, std::pmr::vector<Task>& tasks) {
   const std::size_t parts = call.parts.size();
   if (call.kind != CallKind::all_reduce) refuse(call.kind, "only all_reduce takes parts");
   if (parts > max_parts || parts * size > max_fold_sources) {
@@ -266,19 +267,40 @@ void check_call(const Call& call, int rank, int size, Task& task) {
   throw InvalidArgument(fmt::format("unknown kind of call {}", static_cast<int>(call.kind)));
 }
 
-void check_call(const Call& call, int rank, int size, std::vector<Task>& tasks) {
+void check_call(const Call& call, int rank, int size, std::pmr::vector<Task>& tasks) {
   if (!call.parts.empty()) return check_parts(call, rank, size, tasks);
   check_call(call, rank, size, tasks.emplace_back());
 }
 
-void check_independent(std::span<const Task* const> tasks) {
+void find_capture(Task& task, const Task* previous) {
+  if (previous != nullptr && previous->device == task.device && previous->stream == task.stream) {
+    task.capture = previous->capture;
+  } else if (!task.device.is_cpu()) {
+    const DeviceGuard guard(task.device);
+    task.capture = device::runtime().capture_id(task.stream);
+  }
+}
+
+void check_one_capture(std::span<const Task> tasks) {
+  std::optional<std::uint64_t> capture;
+  for (const Task& task : tasks) {
+    if (task.device.is_cpu()) continue;
+    if (std::exchange(capture, task.capture).value_or(task.capture) != task.capture) {
+      throw InvalidArgument("collectives that run together must be in one graph capture, or none");
+    }
+  }
+}
+
+void check_independent(std::span<Task* const> tasks) {
   struct Use {
     std::uintptr_t begin, end;
     const Task* task;
     bool writes;
   };
   if (tasks.size() < 2) return;
-  std::vector<Use> uses;
+  std::array<std::byte, 8 * sizeof(Use)> room;
+  std::pmr::monotonic_buffer_resource memory(room.data(), room.size());
+  std::pmr::vector<Use> uses(&memory);
   uses.reserve(2 * tasks.size());
   for (const Task* task : tasks) {
     const std::uintptr_t input = address_of(task->input);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory_resource>
 #include <span>
 #include <vector>
 
@@ -13,10 +14,16 @@ namespace unisono::core {
 void check_call(const Call& call, int rank, int size, Task& task);
 
 /// Appends a task for the call, or one for each of its parts.
-void check_call(const Call& call, int rank, int size, std::vector<Task>& tasks);
+void check_call(const Call& call, int rank, int size, std::pmr::vector<Task>& tasks);
 
 /// Refuses tasks that would run together although one writes what another uses.
-void check_independent(std::span<const Task* const> tasks);
+void check_independent(std::span<Task* const> tasks);
+
+/// Asks whether a GPU task's stream is being captured, unless `previous` has the same stream.
+void find_capture(Task& task, const Task* previous = nullptr);
+
+/// Refuses collectives that would run together although only some are captured.
+void check_one_capture(std::span<const Task> tasks);
 
 inline bool is_transfer(const Call& call) {
   return call.kind == CallKind::send || call.kind == CallKind::recv;

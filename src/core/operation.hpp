@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <exception>
 #include <memory>
@@ -27,6 +28,15 @@ struct Operation {
   Handover* handover = nullptr;
   std::shared_ptr<Request> request;  ///< Keeps an asynchronous operation alive until it finishes.
 };
+
+using Operations = std::span<Operation* const>;
+
+inline bool are_finished(Operations operations) {
+  // Later ones tend to finish last, so this mostly stops at the first that it tries.
+  return std::all_of(operations.rbegin(), operations.rend(), [](const Operation* operation) {
+    return operation->finished.load(std::memory_order_acquire);
+  });
+}
 
 /// Collectives that run together. With neither tasks nor a rejection it only marks a place.
 struct Batch : Operation {

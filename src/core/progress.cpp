@@ -17,14 +17,14 @@ constexpr std::chrono::microseconds gpu_poll_interval{100};
 
 }  // namespace
 
-void Progress::run_in_turn(Operation& operation, std::unique_lock<DriveLock>& lock) {
+void Progress::run_in_turn(Operations operations, std::unique_lock<DriveLock>& lock) {
   const Attendance attendance(*this);
   if (!lock) lock.lock();
   take_inbox();
-  driver_.admit(operation);
+  for (Operation* operation : operations) driver_.admit(*operation);
   driver_.advance();
   report(lock);
-  finish_waiting(operation);
+  finish_waiting(operations);
 }
 
 void Progress::finish_posted(const Call& call, std::unique_lock<DriveLock>& lock) {
@@ -36,17 +36,17 @@ void Progress::finish_posted(const Call& call, std::unique_lock<DriveLock>& lock
   driver_.admit_posted(batch);
   driver_.advance();
   lock.unlock();
-  finish_waiting(batch);
+  finish_waiting(std::array<Operation*, 1>{&batch});
   if (batch.error) std::rethrow_exception(batch.error);
 }
 
-void Progress::finish_waiting(Operation& operation) {
-  const auto finished = [&] { return operation.finished.load(std::memory_order_acquire); };
+void Progress::finish_waiting(Operations operations) {
+  const auto finished = [&] { return are_finished(operations); };
   const Attendance attendance(*this);
   try {
     drive_until(finished, false, true);
   } catch (...) {
-    // The operation is on this stack, and the caller is about to take its buffers back.
+    // The caller is about to take the operations and their buffers back.
     if (!finished()) abort_for_interrupt();
     drive_until(finished, false, false);
     throw;
@@ -58,11 +58,14 @@ void Progress::abort_for_interrupt() {
              fmt::format("rank {} was interrupted", team_.rank()));
 }
 
-void Progress::prepare_for(std::size_t count, const std::shared_ptr<void>& owner) {
+void Progress::check_room_for(std::size_t count) const {
   if (in_flight_ + count > max_calls_in_flight) {
     throw InvalidArgument(fmt::format("more than {} calls would be in flight; wait for some first",
                                       max_calls_in_flight));
   }
+}
+
+void Progress::start_thread(const std::shared_ptr<void>& owner) {
   const std::lock_guard lock(mutex_);
   if (stopping_) throw AbortedError("the communicator has been closed");
   if (!thread_.joinable()) {
@@ -70,10 +73,10 @@ void Progress::prepare_for(std::size_t count, const std::shared_ptr<void>& owner
   }
 }
 
-void Progress::start(Operation& operation) {
+void Progress::start(Operations operations) {
   const std::lock_guard lock(mutex_);
-  inbox_.push_back(&operation);
-  ++in_flight_;
+  inbox_.insert(inbox_.end(), operations.begin(), operations.end());
+  in_flight_ += operations.size();
   has_inbox_ = true;
 }
 

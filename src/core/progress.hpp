@@ -30,28 +30,32 @@ class Progress {
     return attempt != Sequencer::Attempt::none;
   }
 
-  /// Runs a synchronous operation to its end, on this thread unless another is at it already.
-  void run(Operation& operation) {
+  /// Runs synchronous operations to their end, on this thread unless another is at them already.
+  void run(Operations operations) {
     std::unique_lock lock(drive_mutex_, std::try_to_lock);
-    if (!lock || in_flight_.load(std::memory_order_acquire) != 0)
-      return run_in_turn(operation, lock);
-    operation.is_driven_by_owner = true;
-    driver_.admit(operation);
+    if (!lock || in_flight_.load(std::memory_order_acquire) != 0) {
+      return run_in_turn(operations, lock);
+    }
+    for (Operation* operation : operations) {
+      operation->is_driven_by_owner = true;
+      driver_.admit(*operation);
+    }
     for (int tries = crowded_ ? 1 : fast_tries; tries > 0; --tries) {
       driver_.advance(crowded_ ? 0 : spins_per_try);
-      if (operation.finished.load(std::memory_order_relaxed)) return;
+      if (are_finished(operations)) return;
       relax();
     }
-    operation.is_driven_by_owner = false;
+    for (Operation* operation : operations) operation->is_driven_by_owner = false;
     lock.unlock();
-    finish_waiting(operation);
+    finish_waiting(operations);
   }
 
-  /// Refuses if `count` more asynchronous operations would be too many. Starts the thread, which
-  /// keeps `owner` alive until `close`.
-  void prepare_for(std::size_t count, const std::shared_ptr<void>& owner);
-  /// Hands over an asynchronous operation. `wake` must follow the last of a series.
-  void start(Operation& operation);
+  /// Refuses if `count` more operations would be too many.
+  void check_room_for(std::size_t count) const;
+  /// Starts the library's thread, if need be. It keeps `owner` alive until `close`.
+  void start_thread(const std::shared_ptr<void>& owner);
+  /// Hands over asynchronous operations. Unless the caller attends, `wake` must follow.
+  void start(Operations operations);
   void wake();
 
   /// While one exists, the library's thread leaves the driving to the caller.
@@ -90,12 +94,12 @@ class Progress {
 
  private:
   /// Some microseconds, in which a wait reads no clock and keeps the lock.
-  static constexpr int fast_tries = 32;
-  static constexpr int spins_per_try = 8;
+  static constexpr int fast_tries = 64;
+  static constexpr int spins_per_try = 4;
 
-  void run_in_turn(Operation& operation, std::unique_lock<DriveLock>& lock);
+  void run_in_turn(Operations operations, std::unique_lock<DriveLock>& lock);
   void finish_posted(const Call& call, std::unique_lock<DriveLock>& lock);
-  void finish_waiting(Operation& operation);
+  void finish_waiting(Operations operations);
   bool drive(bootstrap::Clock::time_point now, std::unique_lock<DriveLock> lock);
   /// These two need the drive lock; the second gives it up.
   void take_inbox();

@@ -33,7 +33,7 @@ class Rank : public std::enable_shared_from_this<Rank> {
 
   /// Runs a synchronous operation, and throws its error.
   void run(Operation& operation) {
-    progress_.run(operation);
+    progress_.run(std::array{&operation});
     if (operation.error) std::rethrow_exception(operation.error);
   }
 

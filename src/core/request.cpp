@@ -13,12 +13,13 @@ using bootstrap::Clock;
 
 Request::Share& Request::share_of(const std::shared_ptr<Rank>& rank) {
   const auto found = std::ranges::find(shares_, rank, &Share::rank);
-  return found != shares_.end() ? *found : shares_.emplace_back(rank);
+  return found != shares_.end() ? *found : shares_.emplace_back(rank, &memory_);
 }
 
 void Request::add(const std::shared_ptr<Rank>& rank, const Call& call) {
   Share& share = share_of(rank);
   const bootstrap::Team& team = rank->team();
+  ++calls_;
   try {
     if (is_transfer(call)) {
       Transfer& transfer = share.transfers.emplace_back();
@@ -43,25 +44,27 @@ void Request::add_rejection(const std::shared_ptr<Rank>& rank, std::string_view 
 
 void Request::check(bool blocks) {
   if (bad_call_) std::rethrow_exception(bad_call_);
-  std::vector<const Task*> tasks;
-  for (const Share& share : shares_) {
-    std::optional<std::uint64_t> capture;
-    for (const Task& task : share.tasks) {
-      tasks.push_back(&task);
-      if (task.device.is_cpu()) continue;
-      if (capture.value_or(task.capture) != task.capture) {
-        throw InvalidArgument(
-            "collectives that run together must be in one graph capture, or none");
-      }
-      capture = task.capture;
-    }
-    for (const Transfer& transfer : share.transfers) tasks.push_back(&transfer.task);
-  }
-  if (blocks && std::ranges::any_of(tasks, [](const Task* task) { return task->capture != 0; })) {
-    throw InvalidArgument("a blocking call cannot be captured in a CUDA graph");
+  std::pmr::vector<Task*> tasks(&memory_);
+  tasks.reserve(calls_);
+  for (Share& share : shares_) {
+    for (Task& task : share.tasks) tasks.push_back(&task);
+    for (Transfer& transfer : share.transfers) tasks.push_back(&transfer.task);
   }
   check_independent(tasks);
-  uses_gpu_ = std::ranges::any_of(tasks, [](const Task* task) { return !task->device.is_cpu(); });
+
+  // Only now: a group may be filled before a capture begins.
+  const Task* previous = nullptr;
+  for (Task* task : tasks) {
+    if (task->device.is_cpu()) continue;
+    find_capture(*task, std::exchange(previous, task));
+    uses_gpu_ = true;
+    // Another thread may do the queueing, and would find its own default stream.
+    needs_handover_ |= has_stream_of_thread(*task);
+    if (blocks && task->capture != 0) {
+      throw InvalidArgument("a blocking call cannot be captured in a CUDA graph");
+    }
+  }
+  for (const Share& share : shares_) check_one_capture(share.tasks);
 }
 
 void Request::hand_over() {
@@ -74,61 +77,71 @@ void Request::hand_over() {
   }
 }
 
-void Request::issue(bool detaches, bool blocks) {
+void Request::prepare(bool detaches, bool blocks) {
   for (Share& share : shares_) {
     share.batch.tasks = share.tasks;
+    share.operations.reserve(share.transfers.size() + 1);
     if (share.has_batch) share.operations.push_back(&share.batch);
     for (Transfer& transfer : share.transfers) share.operations.push_back(&transfer);
-    share.rank->progress().prepare_for(share.operations.size(), share.rank);
-    unfinished_ += share.operations.size();
-    // Another thread may do the queueing, and would find its own default stream.
-    detaches |= std::ranges::any_of(share.tasks, has_stream_of_thread) ||
-                std::ranges::any_of(share.transfers, has_stream_of_thread, &Transfer::task);
+    share.rank->progress().check_room_for(share.operations.size());
   }
   try {
     check(blocks);
-    if (uses_gpu_ && (detaches || blocks)) hand_over();
+    if (uses_gpu_ && (detaches || blocks || needs_handover_)) hand_over();
   } catch (const Error& error) {
     for (const Share& share : shares_) {
       if (share.has_batch) share.rank->reject(error.what());
     }
     throw;
   }
+}
+
+void Request::issue() {
   for (const Share& share : shares_) {
-    for (Operation* operation : share.operations) {
-      operation->request = shared_from_this();
-      share.rank->progress().start(*operation);
-    }
+    share.rank->progress().start_thread(share.rank);
+    unfinished_ += share.operations.size();
+  }
+  for (const Share& share : shares_) {
+    for (Operation* operation : share.operations) operation->request = shared_from_this();
+    share.rank->progress().start(share.operations);
   }
 }
 
 void Request::start() {
-  issue(true, false);
+  prepare(true, false);
+  issue();
   for (const Share& share : shares_) share.rank->progress().wake();
 }
 
 void Request::run(bool blocks) {
-  {
-    std::list<Progress::Attendance> attendances;
-    for (const Share& share : shares_) attendances.emplace_back(share.rank->progress());
-    issue(false, blocks);
-    if (shares_.size() > 1) {
-      drive_together();
-      attendances.clear();  // This thread can sleep for only one rank; their own threads take over.
-    }
-    try {
-      await_host();
-    } catch (...) {
-      // The caller is about to take its buffers back.
-      for (const Share& share : shares_) share.rank->abort("it was interrupted");
-      for (const Share& share : shares_) {
-        while (!is_finished(share)) share.rank->progress().poll(Clock::now());
-      }
-      throw;
-    }
+  prepare(false, blocks);
+  if (shares_.size() == 1 && handovers_.empty()) {
+    shares_.front().rank->progress().run(shares_.front().operations);
+  } else {
+    issue_and_await();
   }
   join(std::nullopt);
   if (blocks) synchronize();
+}
+
+void Request::issue_and_await() {
+  std::list<Progress::Attendance> attendances;
+  for (const Share& share : shares_) attendances.emplace_back(share.rank->progress());
+  issue();
+  if (shares_.size() > 1) {
+    drive_together();
+    attendances.clear();  // This thread can sleep for only one rank; their own threads take over.
+  }
+  try {
+    await_host();
+  } catch (...) {
+    // The caller is about to take its buffers back.
+    for (const Share& share : shares_) share.rank->abort("it was interrupted");
+    for (const Share& share : shares_) {
+      while (!is_finished(share)) share.rank->progress().poll(Clock::now());
+    }
+    throw;
+  }
 }
 
 void Request::drive_together() {
@@ -145,13 +158,7 @@ void Request::drive_together() {
   }
 }
 
-bool Request::is_finished(const Share& share) {
-  // Later operations tend to finish last, so this mostly stops at the first that it tries.
-  return std::all_of(share.operations.rbegin(), share.operations.rend(),
-                     [](const Operation* operation) {
-                       return operation->finished.load(std::memory_order_acquire);
-                     });
-}
+bool Request::is_finished(const Share& share) { return are_finished(share.operations); }
 
 bool Request::is_queued() const { return std::ranges::all_of(shares_, is_finished); }
 

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <array>
 #include <list>
 #include <memory>
+#include <memory_resource>
 #include <mutex>
 #include <optional>
 
@@ -16,6 +18,8 @@ class Rank;
 /// Calls that were issued together, on one rank or several: what stands behind a Work or a Group.
 class Request : public std::enable_shared_from_this<Request> {
  public:
+  Request() {}  // NOLINT(modernize-use-equals-default): that would clear first_memory_.
+
   /// Checks a call and keeps it. The first bad one is thrown by `start` or `run`.
   void add(const std::shared_ptr<Rank>& rank, const Call& call);
   void add_rejection(const std::shared_ptr<Rank>& rank, std::string_view reason);
@@ -44,20 +48,23 @@ class Request : public std::enable_shared_from_this<Request> {
  private:
   /// One rank's share. Its collectives are one batch.
   struct Share {
-    explicit Share(std::shared_ptr<Rank> owner) : rank(std::move(owner)) {}
+    Share(std::shared_ptr<Rank> owner, std::pmr::memory_resource* memory)
+        : rank(std::move(owner)), tasks(memory), transfers(memory), operations(memory) {}
 
     std::shared_ptr<Rank> rank;
     bool has_batch = false;
     Batch batch;
-    std::vector<Task> tasks;
-    std::list<Transfer> transfers;
-    std::vector<Operation*> operations;
+    std::pmr::vector<Task> tasks;
+    std::pmr::list<Transfer> transfers;
+    std::pmr::vector<Operation*> operations;
   };
 
   Share& share_of(const std::shared_ptr<Rank>& rank);
   void check(bool blocks);
   void hand_over();
-  void issue(bool detaches, bool blocks);
+  void prepare(bool detaches, bool blocks);
+  void issue();
+  void issue_and_await();
   void drive_together();
   void await_host();
   void join(std::optional<StreamView> stream);
@@ -70,11 +77,16 @@ class Request : public std::enable_shared_from_this<Request> {
   void await_gpu_for_callbacks();
   void call(const std::vector<Work::Callback>& callbacks);
 
-  std::list<Share> shares_;
+  // A request of a few calls takes just one allocation.
+  std::array<std::byte, 1024> first_memory_;
+  std::pmr::monotonic_buffer_resource memory_{first_memory_.data(), first_memory_.size()};
+  std::pmr::list<Share> shares_{&memory_};
+  std::size_t calls_ = 0;
   std::list<Handover> handovers_;
   std::exception_ptr bad_call_;
   std::string rejection_;
   bool uses_gpu_ = false;
+  bool needs_handover_ = false;
 
   std::mutex mutex_;
   std::size_t unfinished_ = 0;

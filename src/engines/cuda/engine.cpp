@@ -17,7 +17,8 @@ Engine::Engine(Link& link, std::byte* area)
       desks_(reinterpret_cast<Desk*>(area)),
       leads_(team_.rank() == leader),
       rounds_(team_, Flags::host_staging_bytes),
-      all_segments_(team_.size()) {}
+      all_segments_(team_.size()),
+      last_reached_(team_.size()) {}
 
 void Engine::describe(const core::Task& task, core::Entry& entry, core::RecordWriter& writer) {
   const auto expose = [&](const std::byte* data, std::size_t bytes) {
@@ -175,9 +176,17 @@ bool Engine::try_serve() {
         rounds_.uses(Segment::loan) ? link_.staging(queue_.device) : nullptr);
   }
 
+  // Most buffers lie in the same allocation as their rank's one before.
+  std::ranges::fill(last_reached_, std::pair<std::uint64_t, std::byte*>{});
   const Reach reach = [this](const core::Agreed& call, int rank, const core::Exposure& exposure) {
-    return link_.mappings().borrow(
-        rank, exposure, *call.record(rank).at<device::IpcHandle>(exposure.extra), queue_.device);
+    if (exposure.key == core::Exposure::pointer) return exposure.address();
+    auto& [key, base] = last_reached_[rank];
+    if (std::exchange(key, exposure.key) != exposure.key) {
+      base = link_.mappings().borrow(rank, {exposure.key},
+                                     *call.record(rank).at<device::IpcHandle>(exposure.extra),
+                                     queue_.device);
+    }
+    return base + exposure.offset;
   };
   steps_.clear();
   for (const Window& window : windows_) add_leader_steps(steps_, window, all_segments_, reach);

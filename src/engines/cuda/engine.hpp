@@ -69,6 +69,7 @@ class Engine {
   // The leader's.
   std::vector<Offer> offers_;
   std::vector<Segments> all_segments_;
+  std::vector<std::pair<std::uint64_t, std::byte*>> last_reached_;
   // A follower's.
   Offer offer_;
   Segments segments_{};

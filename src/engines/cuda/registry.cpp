@@ -113,11 +113,17 @@ std::shared_ptr<void> allocate_registered(Device device, std::size_t bytes) {
 }
 
 std::uint64_t name_of_gpu(Device device) {
+  // Asking the driver costs more than all else that a call in a group needs.
+  thread_local std::tuple<const device::Runtime*, Device, std::uint64_t> last;
+  auto& [runtime, known, name] = last;
+  if (runtime == &device::runtime() && known == device) return name;
+
   const device::Uuid uuid = device::runtime().uuid(device.index());
   std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a, which is the same in every build.
   for (const std::byte byte : uuid)
     hash = (hash ^ std::to_integer<std::uint64_t>(byte)) * 0x100000001b3;
-  return hash | 1;
+  last = {&device::runtime(), device, hash | 1};
+  return name;
 }
 
 }  // namespace cuda
