@@ -79,12 +79,15 @@ class Team {
   /// The team's fault as an exception for this rank.
   [[nodiscard]] std::exception_ptr error() const;
 
-  /// Runs `touch`, which uses the buffers of peers in this process, unless the team has failed.
+  /// Runs `touch`, which uses the buffers of peers. Throws if the team fails before it is through:
+  /// a peer in another process has then taken its buffers back, without waiting for visitors.
   template <class Touch>
   void visit_peers(Touch touch) {
     const Visit visit(seats_[rank_].visiting);
     if (has_failed()) std::rethrow_exception(error());
     touch();
+    std::atomic_thread_fence(std::memory_order_acquire);
+    if (has_failed()) std::rethrow_exception(error());
   }
   /// After a fault: once this returns, no thread of this process touches this rank's buffers.
   void await_visitors() const;

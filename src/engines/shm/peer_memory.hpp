@@ -13,9 +13,6 @@ class PeerMemory {
   explicit PeerMemory(const bootstrap::Team& team)
       : arena_(*team.arena()), one_process_(team.is_one_process()) {}
 
-  /// Whether peers use this rank's own addresses, so that its buffers must outlive their visits.
-  [[nodiscard]] bool uses_pointers() const { return one_process_; }
-
   [[nodiscard]] core::Exposure expose(const std::byte* data, std::size_t bytes) const {
     if (one_process_) return core::Exposure::of_pointer(data);
     const auto location = arena_.locate(data, bytes);

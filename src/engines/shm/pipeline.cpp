@@ -68,6 +68,7 @@ void Pipeline::start(const core::Agreed& call) {
 
   memory_.trim();
   awaited_.clear();
+  visits_peers_ = false;
   const core::Ranks sources = schedule_->sources_for(rank_);
   const core::Ranks destinations = schedule_->is_sliced() ? plan.destinations() : core::Ranks{};
   for (const int peer : call.everyone().each()) {
@@ -84,6 +85,8 @@ void Pipeline::start(const core::Agreed& call) {
         found.output =
             own ? call.task(part).output : memory_.reach(call.details(peer, part).output);
       }
+      visits_peers_ |= !own && (found.output != nullptr ||
+                                (found.input != nullptr && !call.entry(peer, part).is_eager()));
       uses_lanes |= (sources.contains(peer) && found.input == nullptr) ||
                     (destinations.contains(peer) && found.output == nullptr);
     }
@@ -118,7 +121,7 @@ bool Pipeline::advance() {
     if (staged_ < std::min(slots, rounds_)) {
       turn_slot(&call_->task(), none, staged_++);
     } else if (can_work(worked_)) {
-      if (memory_.uses_pointers()) {
+      if (visits_peers_) {
         team_.visit_peers([&] { work(worked_); });
       } else {
         work(worked_);

@@ -90,6 +90,7 @@ class Pipeline {
   std::vector<int> awaited_;  // Peers whose lanes this rank works on.
   std::vector<std::byte> scratch_;
   int parts_ = 1;
+  bool visits_peers_ = false;  // Whether this rank works on their own buffers.
   bool streams_output_ = false;
   std::size_t rounds_ = 0;
   std::size_t staged_ = 0;
