@@ -78,7 +78,7 @@ void Driver::fail_all(const std::exception_ptr& error) {
 void Driver::begin_closing() noexcept {
   is_closing_ = true;
   advance_thoroughly(bootstrap::Clock::now());
-  mailbox_.cancel_unmatched_receives(closed_error());
+  mailbox_.begin_closing(closed_error());
   team_.ring();
 }
 

@@ -11,8 +11,6 @@ namespace unisono::core {
 
 using bootstrap::Presence;
 
-namespace {
-
 std::exception_ptr peer_left(const Transfer& transfer) {
   return std::make_exception_ptr(PeerError(
       transfer.peer, fmt::format("{}; found in {}",
@@ -21,8 +19,6 @@ std::exception_ptr peer_left(const Transfer& transfer) {
                                      : bootstrap::describe_absence(transfer.peer, Presence::left),
                                  describe(transfer))));
 }
-
-}  // namespace
 
 std::string describe(const Transfer& transfer) {
   return fmt::format(
@@ -118,8 +114,10 @@ void Mailbox::withdraw(Transfer& transfer, std::exception_ptr error) {
   finish(transfer, std::move(error));
 }
 
-void Mailbox::cancel_unmatched_receives(const std::exception_ptr& error) {
+void Mailbox::begin_closing(const std::exception_ptr& error) {
   while (!posted_.empty()) withdraw(*posted_.front(), error);
+  is_closing_ = true;
+  for (int rank = 0; rank < team_.size(); ++rank) decline_unclaimed(rank);
 }
 
 void Mailbox::fail_all(const std::exception_ptr& error) {

@@ -50,7 +50,9 @@ class Mailbox {
 
   /// Fails what waits for a rank that is gone, or has for too long.
   void inspect(bootstrap::Clock::time_point now, Survey survey);
-  void cancel_unmatched_receives(const std::exception_ptr& error);
+  /// Cancels unmatched receives, and from now on declines announced messages: ranks that close
+  /// would otherwise wait for each other to leave.
+  void begin_closing(const std::exception_ptr& error);
   void fail_all(const std::exception_ptr& error);
 
  private:
@@ -58,6 +60,7 @@ class Mailbox {
     message,   // The payload is the data.
     announce,  // The payload is an Announcement.
     refuse,    // The payload says why.
+    decline,   // The receiver is closing.
     taken,     // The receiver has copied the data itself.
     stream,    // The receiver asks for `data` frames.
     data,
@@ -100,6 +103,7 @@ class Mailbox {
   // Receiving: mailbox_receive.cpp.
   bool try_unclaimed(Transfer& receive);
   void read_frame(int rank);
+  void decline_unclaimed(int rank);
   void match(Transfer& receive, int source, const shm::Envelope& envelope, Payload payload);
   void match_announced(Transfer& receive, const Announcement& announcement);
   void match_on_gpu(Transfer& receive, const Announcement& announcement);
@@ -136,10 +140,13 @@ class Mailbox {
   std::size_t unfinished_ = 0;
   std::uint32_t last_id_ = 0;
   int next_source_ = 0;
+  bool is_closing_ = false;
   std::uint64_t steps_ = 0;
 };
 
 /// As in "recv(count=4, type=float32) from rank 1 with tag 0".
 std::string describe(const Transfer& transfer);
+/// The error of a transfer whose peer has closed.
+std::exception_ptr peer_left(const Transfer& transfer);
 
 }  // namespace unisono::core

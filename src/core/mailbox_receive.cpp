@@ -71,6 +71,7 @@ void Mailbox::read_frame(int rank) {
     });
     if (found == posted_.end()) {
       peer.unclaimed.push_back({envelope, {payload.begin(), payload.end()}});
+      if (is_closing_) decline_unclaimed(rank);
     } else {
       in_hand_ = *found;
       posted_.erase(found);
@@ -84,6 +85,15 @@ void Mailbox::read_frame(int rank) {
   peer.from.pop();
   stir(rank);
   if (envelope.kind == data) team_.ring();
+}
+
+void Mailbox::decline_unclaimed(int rank) {
+  Peer& peer = peers_[rank];
+  for (const Frame& frame : peer.unclaimed) {
+    if (frame.envelope.kind != announce) continue;
+    peer.replies.push_back({{.kind = decline, .to_sender = true, .id = frame.envelope.id}, {}});
+  }
+  peer.unclaimed.clear();
 }
 
 void Mailbox::match(Transfer& receive, int source, const shm::Envelope& envelope, Payload payload) {
@@ -141,6 +151,8 @@ void Mailbox::continue_open(Transfer& transfer, const shm::Envelope& envelope, P
     case refuse:
       return finish(transfer,
                     mismatch({reinterpret_cast<const char*>(payload.data()), payload.size()}));
+    case decline:
+      return finish(transfer, peer_left(transfer));
     case taken:
       return finish(transfer);
     case ask_offer:
