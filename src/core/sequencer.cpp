@@ -57,6 +57,7 @@ void Sequencer::advance(int spins) {
 void Sequencer::pop(std::exception_ptr error) {
   Batch& batch = *std::exchange(head_, head_->next);
   phase_ = Phase::begin;
+  stall_ = {};  // `progress` may come back to a value that it had in an earlier call.
   ++steps_;
   completions_.finish(batch, std::move(error));
 }
