@@ -84,7 +84,8 @@ class Progress {
   /// Tells the request, from some thread, when its GPU work has finished.
   void watch(std::shared_ptr<Request> request);
 
-  /// Waits for all operations that are worth it, and for the GPU; then ends the thread.
+  /// Waits for all operations that are worth it, and for the GPU; then ends the thread. Several
+  /// threads, and callbacks, may do so at once.
   void close();
 
   /// Whether the host has yet to finish any operation other than a rejection.

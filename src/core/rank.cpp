@@ -108,10 +108,11 @@ void Rank::abort(std::string_view reason) {
 }
 
 void Rank::close() {
-  if (is_forked() || is_closed_.exchange(true)) return;
+  if (is_forked()) return;
+  const bool is_first = !is_closed_.exchange(true);
   const auto self = shared_from_this();  // The thread that ends here may hold the last reference.
   progress_.close();
-  team_->leave();
+  if (is_first) team_->leave();  // Only that one has waited for the GPU.
 }
 
 }  // namespace unisono::core
