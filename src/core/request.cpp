@@ -11,6 +11,13 @@ namespace unisono::core {
 
 using bootstrap::Clock;
 
+namespace {
+
+/// A thread that is in a callback may be the one that the others leave the driving to.
+thread_local int running_callbacks = 0;
+
+}  // namespace
+
 Request::Share& Request::share_of(const std::shared_ptr<Rank>& rank) {
   const auto found = std::ranges::find(shares_, rank, &Share::rank);
   return found != shares_.end() ? *found : shares_.emplace_back(rank, &memory_);
@@ -79,6 +86,7 @@ void Request::hand_over() {
 
 void Request::prepare(bool detaches, bool blocks) {
   for (Share& share : shares_) {
+    share.rank->check_not_forked();
     share.batch.tasks = share.tasks;
     share.operations.reserve(share.transfers.size() + 1);
     if (share.has_batch) share.operations.push_back(&share.batch);
@@ -190,9 +198,13 @@ bool Request::wait_for(std::chrono::nanoseconds patience) {
   const auto deadline =
       Clock::now() + std::min<std::chrono::nanoseconds>(patience, std::chrono::years(100));
   for (const Share& share : shares_) {
-    if (!share.rank->progress().sleep_until([&] { return is_finished(share); }, deadline)) {
-      return false;
+    if (is_finished(share)) continue;
+    share.rank->check_not_forked();
+    Progress& progress = share.rank->progress();
+    if (running_callbacks != 0) {
+      progress.wait([&] { return is_finished(share) || Clock::now() >= deadline; });
     }
+    if (!progress.sleep_until([&] { return is_finished(share); }, deadline)) return false;
   }
   join(std::nullopt);
   return true;
@@ -261,6 +273,7 @@ int Request::source() const {
 
 void Request::call(const std::vector<Work::Callback>& callbacks) {
   for (const Work::Callback& callback : callbacks) {
+    ++running_callbacks;
     try {
       callback(error());
     } catch (const std::exception& failure) {
@@ -269,6 +282,7 @@ void Request::call(const std::vector<Work::Callback>& callbacks) {
     } catch (...) {
       std::fputs("unisono: a callback threw\n", stderr);
     }
+    --running_callbacks;
   }
 }
 
