@@ -1,13 +1,14 @@
-set(hot_loops reference / fold.cpp reference / values.cpp)
-    set_source_files_properties(${hot_loops} PROPERTIES COMPILE_OPTIONS - O3)
+set(hot_loops reference/fold.cpp reference/values.cpp)
+set_source_files_properties(${hot_loops} PROPERTIES COMPILE_OPTIONS -O3)
 
-        unisono_add_test(
-            conformance_test SOURCES ${hot_loops} reference / case.cpp reference /
-            element.cpp harness / crew.cpp harness / expect_error.cpp harness /
-            memory_pool.cpp harness / prepared_call.cpp harness / process_usage.cpp harness /
-            rank.cpp harness / scenario.cpp harness /
-            test_buffer.cpp collectives_test.cpp reductions_test.cpp send_recv_test.cpp async_test
-                .cpp groups_test.cpp subgroups_test.cpp random_sequences_test.cpp mismatch_test
-                .cpp bad_arguments_test.cpp gpu_test.cpp graphs_test.cpp resources_test
-                .cpp failures_test.cpp endings_test.cpp joining_test.cpp repeats_test.cpp LIBRARIES
-                    unisono_test_support LABELS gpu)
+unisono_add_test(conformance_test
+  SOURCES
+    ${hot_loops} reference/case.cpp reference/element.cpp
+    harness/crew.cpp harness/expect_error.cpp harness/memory_pool.cpp harness/prepared_call.cpp
+    harness/process_usage.cpp harness/rank.cpp harness/scenario.cpp harness/test_buffer.cpp
+    collectives_test.cpp reductions_test.cpp send_recv_test.cpp async_test.cpp groups_test.cpp
+    subgroups_test.cpp random_sequences_test.cpp mismatch_test.cpp bad_arguments_test.cpp
+    gpu_test.cpp graphs_test.cpp resources_test.cpp failures_test.cpp
+    endings_test.cpp joining_test.cpp repeats_test.cpp
+  LIBRARIES unisono_test_support
+  LABELS gpu)
