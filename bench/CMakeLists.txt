@@ -2,3 +2,11 @@ include(mpi_twins.cmake)
 
 add_executable(fold_order fold_order.cpp)
 target_link_libraries(fold_order PRIVATE unisono_internal)
+
+add_executable(host_fold_rate host_fold_rate.cpp)
+target_link_libraries(host_fold_rate PRIVATE unisono_internal)
+
+if(UNISONO_CUDA)
+  add_executable(gpu_step_rate gpu_step_rate.cpp)
+  target_link_libraries(gpu_step_rate PRIVATE unisono_internal CUDA::cudart_static)
+endif()

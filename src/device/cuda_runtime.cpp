@@ -259,7 +259,7 @@ class CudaRuntime final : public Runtime {
     check_cuda(reduce::load_step_kernels(), "load the GPU kernels");
   }
 
-  void launch(const reduce::StepList& steps, const std::uint32_t* abort,
+  void launch(const reduce::StepList& steps, const reduce::AbortSignal* abort,
               StreamView stream) override {
     driver();  // Says why, if there is no GPU.
     check_cuda(reduce::launch_steps(steps, abort, stream), "launch a GPU kernel");

@@ -46,7 +46,9 @@ class NoCudaRuntime final : public Runtime {
   void queue(StreamView, std::span<const FlagOp>) override { refuse(); }
 
   void load_kernels() override { refuse(); }
-  void launch(const reduce::StepList&, const std::uint32_t*, StreamView) override { refuse(); }
+  void launch(const reduce::StepList&, const reduce::AbortSignal*, StreamView) override {
+    refuse();
+  }
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 
+#include "reduce/abort_signal.hpp"
 #include "reduce/step_list.hpp"
 #include "unisono/device.hpp"
 
@@ -101,7 +102,7 @@ class Runtime {
 
   /// See reduce/gpu_steps.hpp.
   virtual void load_kernels() = 0;
-  virtual void launch(const reduce::StepList& steps, const std::uint32_t* abort,
+  virtual void launch(const reduce::StepList& steps, const reduce::AbortSignal* abort,
                       StreamView stream) = 0;
 };
 

@@ -6,9 +6,6 @@
 namespace unisono::reduce {
 namespace {
 
-/// Each block reads the abort word, so the grid is bounded and its blocks stride.
-constexpr int blocks_per_multiprocessor = 4 * gpu::resident_blocks;
-
 template <class Table>
 const void* kernel_for() {
   return reinterpret_cast<const void*>(gpu::step_kernel<Table>);
@@ -31,23 +28,11 @@ int load_step_kernels() {
   return cudaSuccess;
 }
 
-int launch_steps(const StepList& steps, const std::uint32_t* abort, StreamView stream) {
-  int device = 0;
-  int multiprocessors = 0;
-  if (const cudaError_t error = cudaGetDevice(&device)) return error;
-  if (const cudaError_t error =
-          cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device)) {
-    return error;
-  }
-  return launch_steps_on_grid(steps, abort, stream, multiprocessors * blocks_per_multiprocessor);
-}
-
-int launch_steps_on_grid(const StepList& steps, const std::uint32_t* abort, StreamView stream,
-                         std::uint32_t max_blocks) {
+int launch_steps(const StepList& steps, const AbortSignal* abort, StreamView stream) {
   LargeTable table;
   table.abort = abort;
   for (auto rest = steps.steps(); !rest.empty();) {
-    const Packing packing = pack_steps(steps, rest, max_blocks, table);
+    const Packing packing = pack_steps(steps, rest, table);
     if (packing.steps_taken == 0) return cudaErrorInvalidValue;
     rest = rest.subspan(packing.steps_taken);
     if (table.block_count == 0) continue;

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <cstdint>
-
+#include "reduce/abort_signal.hpp"
 #include "reduce/step_list.hpp"
 #include "unisono/device.hpp"
 
@@ -11,12 +10,8 @@ namespace unisono::reduce {
 int load_step_kernels();
 
 /// Queues the steps on the current device: one kernel, unless they overflow its parameters. A
-/// kernel does nothing if the word at `abort`, which may be null or in mapped host memory, is not
-/// zero when it starts. Returns a cudaError_t.
-int launch_steps(const StepList& steps, const std::uint32_t* abort, StreamView stream);
-
-/// The same with about `max_blocks` blocks a kernel, where launch_steps chooses for the device.
-int launch_steps_on_grid(const StepList& steps, const std::uint32_t* abort, StreamView stream,
-                         std::uint32_t max_blocks);
+/// kernel does nothing if `abort`, which may be null, is raised when it starts. Returns a
+/// cudaError_t.
+int launch_steps(const StepList& steps, const AbortSignal* abort, StreamView stream);
 
 }  // namespace unisono::reduce

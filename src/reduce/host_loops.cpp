@@ -10,6 +10,7 @@
 #include <type_traits>
 
 #include "reduce/float_environment.hpp"
+#include "reduce/prefetch.hpp"
 #include "reduce/rule.hpp"
 #include "reduce/simd_targets.hpp"
 
@@ -27,18 +28,8 @@ HWY_BEFORE_NAMESPACE();
 namespace unisono::reduce::HWY_NAMESPACE {
 namespace {
 
-constexpr std::size_t line_bytes = 64;
 /// Below this size, aligning the stores costs more than it saves.
 constexpr std::size_t least_aligned_bytes = 2048;
-
-HWY_INLINE void prefetch_to_own(const std::byte* address) {
-#if HWY_ARCH_X86
-  // The builtin emits this only under a flag that Highway's targets do not set.
-  asm volatile("prefetchw %a0" : : "p"(address));
-#else
-  __builtin_prefetch(address, 1);
-#endif
-}
 
 /// Bytes to handle first, so that the rest of `address` starts a cache line.
 HWY_INLINE std::size_t head_bytes(const std::byte* address, std::size_t bytes,
@@ -76,15 +67,7 @@ struct Block {
 
   HWY_INLINE void read(const std::byte* buffer, Word* values) const {
     const std::byte* address = buffer + offset;
-    if (offset + ahead + bytes <= buffer_bytes) {
-      if (hints.own_sources) {
-        UNISONO_UNROLL
-        for (std::size_t i = 0; i < bytes; i += line_bytes) prefetch_to_own(address + ahead + i);
-      } else {
-        UNISONO_UNROLL
-        for (std::size_t i = 0; i < bytes; i += line_bytes) __builtin_prefetch(address + ahead + i);
-      }
-    }
+    if (offset + ahead + bytes <= buffer_bytes) prefetch(address + ahead, bytes, hints.own_sources);
     UNISONO_UNROLL
     for (int i = 0; i < count; ++i) values[i] = load<Word>(address + i * sizeof(Word));
   }
@@ -104,7 +87,7 @@ struct Block {
 /// Claims the lines that come before a Block's first prefetch.
 HWY_NOINLINE void own_first_lines(std::span<const std::byte* const> buffers, std::size_t bytes) {
   for (std::size_t offset = 0; offset < bytes; offset += line_bytes) {
-    for (const std::byte* buffer : buffers) prefetch_to_own(buffer + offset);
+    for (const std::byte* buffer : buffers) prefetch(buffer + offset, line_bytes, true);
   }
 }
 

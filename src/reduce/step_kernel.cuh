@@ -12,9 +12,9 @@
 
 namespace unisono::reduce::gpu {
 
-inline constexpr int block_threads = 256;
+inline constexpr int block_threads = 128;
 /// Allows 80 registers a thread. With 64 bytes of loads in flight in each, memory stays busy.
-inline constexpr int resident_blocks = 3;
+inline constexpr int resident_blocks = 6;
 
 using Vector = uint4;
 
@@ -103,6 +103,7 @@ struct Rest {
 template <class Unit, class Wide, class Run>
 UNISONO_LANES_INLINE void for_each_rest(const Share& share, Body<Wide> body, bool aligned,
                                         Run run) {
+  if (body.end - body.begin == share.step.bytes) return;
 #pragma unroll 1
   for (int after = 0; after < 2; ++after) {
     run(Rest<Unit>{after ? body.end : 0, after ? share.step.bytes : body.begin, aligned});
@@ -120,12 +121,15 @@ class Cursor {
 
   UNISONO_LANES_INLINE Cursor(const Share& share, Region<Unit> region)
       : region_(region),
-        offset_(region.begin + (blockIdx.x - share.step.first_block) * count * spacing +
+        offset_(region.begin + std::uint64_t{blockIdx.x - share.step.first_block} * pass_bytes +
                 threadIdx.x * sizeof(Unit)),
-        blocks_(share.step.block_count) {}
+        blocks_(tiles_in(share.step.bytes)) {}
 
   UNISONO_LANES_INLINE bool done() const { return offset_ >= region_.end; }
-  UNISONO_LANES_INLINE void advance() { offset_ += blocks_ * count * spacing; }
+  UNISONO_LANES_INLINE void advance() {
+    offset_ =
+        pass_bytes >= tile_bytes ? region_.end : offset_ + std::uint64_t{blocks_} * pass_bytes;
+  }
 
   UNISONO_LANES_INLINE Units load(std::uint64_t buffer) const {
     Units units{};
@@ -145,6 +149,7 @@ class Cursor {
 
  private:
   static constexpr std::uint32_t spacing = block_threads * sizeof(Unit);
+  static constexpr std::uint32_t pass_bytes = count * spacing;
 
   UNISONO_LANES_INLINE bool has(int i) const {
     return i == 0 || offset_ + i * spacing < region_.end;
@@ -166,7 +171,7 @@ UNISONO_LANES_INLINE void move_region(const Share& share, Region<Unit> region) {
     }
     return;
   }
-  constexpr int count = sizeof(Unit) >= 8 ? 4 : 8;
+  constexpr int count = std::min<int>(tile_bytes / block_threads / sizeof(Unit), 8);
   for (Cursor<Region, Unit, count> cursor(share, region); !cursor.done(); cursor.advance()) {
     const auto units = cursor.load(share.source(0));
 #pragma unroll 1
@@ -363,14 +368,25 @@ UNISONO_LANES_INLINE PackedStep step_at(const std::uint64_t* words, std::uint32_
   return bits_as<PackedStep>(reinterpret_cast<const StepWords*>(words)[index]);
 }
 
-template <class Table>
-__global__ void __launch_bounds__(block_threads, resident_blocks)
-    step_kernel(const __grid_constant__ Table table) {
-  // The word is across the bus, so one thread asks for the block.
-  if (__syncthreads_or(threadIdx.x == 0 && table.abort != nullptr && *table.abort != 0)) return;
+/// Only a multiprocessor's first read crosses the bus. The rest hit its L1 cache, which each launch
+/// invalidates.
+UNISONO_LANES_INLINE bool is_raised(const AbortSignal& signal) {
+  std::uint32_t multiprocessor = 0;
+  std::uint32_t raised = 0;
+  asm("mov.u32 %0, %%smid;" : "=r"(multiprocessor));
+  asm volatile("ld.global.nc.L1::evict_last.u32 %0, [%1];"
+               : "=r"(raised)
+               : "l"(&signal.copies[multiprocessor % signal.copies.size()]));
+  return raised != 0;
+}
 
-  std::uint32_t low = 0;
-  for (std::uint32_t high = table.step_count; high - low > 1;) {
+template <class Table>
+UNISONO_LANES_INLINE PackedStep step_of_block(const Table& table) {
+  // Each step has at least one block, so if none has more there is nothing to search.
+  const std::uint32_t spare_blocks = table.block_count - table.step_count;
+  std::uint32_t low = blockIdx.x - std::min(+blockIdx.x, spare_blocks);
+  std::uint32_t high = std::min(blockIdx.x + 1, +table.step_count);
+  while (high - low > 1) {
     const std::uint32_t middle = (low + high) / 2;
     if (step_at(table.words, middle).first_block <= blockIdx.x) {
       low = middle;
@@ -378,7 +394,14 @@ __global__ void __launch_bounds__(block_threads, resident_blocks)
       high = middle;
     }
   }
-  run_share({step_at(table.words, low), table.words}, RuleElements{});
+  return step_at(table.words, low);
+}
+
+template <class Table>
+__global__ void __launch_bounds__(block_threads, resident_blocks)
+    step_kernel(const __grid_constant__ Table table) {
+  if (table.abort != nullptr && is_raised(*table.abort)) return;
+  run_share({step_of_block(table), table.words}, RuleElements{});
 }
 
 }  // namespace unisono::reduce::gpu

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
+#include <limits>
+#include <new>
 #include <optional>
 
 #include "reduce/rule.hpp"
@@ -12,11 +13,11 @@ namespace {
 
 using Step = StepList::Step;
 
-bool is_empty(const Step& step) { return step.bytes == 0 || step.destination_count == 0; }
+/// Room for this many is set aside before their addresses; the largest step must fit behind it.
+constexpr std::size_t max_steps = 320;
+constexpr std::uint32_t max_blocks = std::numeric_limits<std::int32_t>::max();
 
-bool is_in_place(const StepList& list, const Step& step) {
-  return std::ranges::equal(list.sources(step), list.destinations(step));
-}
+bool is_empty(const Step& step) { return step.bytes == 0 || step.destination_count == 0; }
 
 /// Empty if the step is not valid.
 std::optional<Rule> rule_of(const Step& step) {
@@ -31,34 +32,8 @@ std::optional<Rule> rule_of(const Step& step) {
 
 std::size_t scale_words(std::size_t scales) { return scales + (scales + 63) / 64; }
 
-std::size_t words_for(const StepList& list, const Step& step) {
-  return words_per_step + step.source_count + scale_words(list.scales(step).size()) +
-         (is_in_place(list, step) ? 0 : step.destination_count);
-}
+std::uint64_t word_of(const void* address) { return std::bit_cast<std::uint64_t>(address); }
 
-std::uint8_t agreement_of(const StepList& list, const Step& step) {
-  const auto first = std::bit_cast<std::uintptr_t>(list.sources(step)[0]);
-  std::uintptr_t differences = 16;
-  const auto compare = [&](const std::byte* address) {
-    differences |= first ^ std::bit_cast<std::uintptr_t>(address);
-  };
-  std::ranges::for_each(list.sources(step), compare);
-  // Destination 0 of an exclusive scan may be anything.
-  std::ranges::for_each(
-      list.destinations(step).subspan(step.kind == StepKind::exclusive_scan ? 1 : 0), compare);
-  return static_cast<std::uint8_t>(differences & -differences);
-}
-
-std::uint16_t blocks_for(std::size_t bytes, std::size_t total_bytes, std::uint32_t max_blocks) {
-  constexpr std::size_t bytes_a_pass = 8192;
-  const std::size_t useful = (bytes - 1) / bytes_a_pass + 1;
-  if (useful == 1) return 1;
-  const auto fair = static_cast<std::size_t>(static_cast<double>(bytes) /
-                                             static_cast<double>(total_bytes) * max_blocks);
-  return static_cast<std::uint16_t>(std::clamp<std::size_t>(fair, 1, useful));
-}
-
-/// Appends to a table that is known to have room.
 class TableWriter {
  public:
   TableWriter(LargeTable& table, std::size_t step_count)
@@ -67,32 +42,56 @@ class TableWriter {
     table.block_count = 0;
   }
 
-  void add(const StepList& list, const Step& step, Rule rule, std::uint16_t blocks) {
-    const std::uint16_t sources = add_addresses(list.sources(step));
-    add_scales(list.scales(step));
-    const PackedStep packed{
-        .bytes = step.bytes,
-        .first_block = static_cast<std::uint16_t>(table_.block_count),
-        .block_count = blocks,
-        .sources = sources,
-        .destinations = is_in_place(list, step) ? sources : add_addresses(list.destinations(step)),
-        .source_count = static_cast<std::uint16_t>(step.source_count),
-        .destination_count = static_cast<std::uint16_t>(step.destination_count),
-        .kind = step.kind,
-        .type = rule.type,
-        .op = rule.op,
-        .agreement = agreement_of(list, step)};
-    std::memcpy(&table_.words[table_.step_count++ * words_per_step], &packed, sizeof(packed));
-    table_.block_count += blocks;
+  [[nodiscard]] std::size_t words_used() const { return used_; }
+
+  /// False if the step is not valid or there is no room for it.
+  bool add(const StepList& list, const Step& step) {
+    const std::optional<Rule> rule = rule_of(step);
+    const auto sources = list.sources(step);
+    const auto destinations = list.destinations(step);
+    const auto scales = list.scales(step);
+    const std::size_t words = sources.size() + scale_words(scales.size()) + destinations.size();
+    if (!rule || used_ + words > LargeTable::capacity ||
+        tiles_in(step.bytes) > max_blocks - table_.block_count) {
+      return false;
+    }
+
+    const auto sources_at = static_cast<std::uint16_t>(used_);
+    std::uint16_t destinations_at = sources_at;
+    std::uint64_t differences = 16 | add_addresses(sources, sources[0]);
+    if (!scales.empty()) add_scales(scales);
+    // With a predicate this stays a short loop, where it would become a call of memcmp.
+    if (!std::ranges::equal(sources, destinations, [](auto* a, auto* b) { return a == b; })) {
+      destinations_at = static_cast<std::uint16_t>(used_);
+      // Destination 0 of an exclusive scan may be anything.
+      const std::size_t unused = step.kind == StepKind::exclusive_scan ? 1 : 0;
+      add_addresses(destinations.first(unused), sources[0]);
+      differences |= add_addresses(destinations.subspan(unused), sources[0]);
+    }
+    new (&table_.words[table_.step_count++ * words_per_step])
+        PackedStep{.bytes = step.bytes,
+                   .first_block = table_.block_count,
+                   .sources = sources_at,
+                   .destinations = destinations_at,
+                   .source_count = static_cast<std::uint16_t>(sources.size()),
+                   .destination_count = static_cast<std::uint16_t>(destinations.size()),
+                   .kind = step.kind,
+                   .type = rule->type,
+                   .op = rule->op,
+                   .agreement = static_cast<std::uint8_t>(differences & -differences)};
+    table_.block_count += tiles_in(step.bytes);
+    return true;
   }
 
  private:
-  std::uint16_t add_addresses(std::span<const std::byte* const> addresses) {
-    const auto first = static_cast<std::uint16_t>(used_);
+  /// Returns the bits in which any of them differs from `reference`.
+  std::uint64_t add_addresses(std::span<const std::byte* const> addresses, const void* reference) {
+    std::uint64_t differences = 0;
     for (const std::byte* address : addresses) {
-      table_.words[used_++] = std::bit_cast<std::uint64_t>(address);
+      table_.words[used_++] = word_of(address);
+      differences |= word_of(address) ^ word_of(reference);
     }
-    return first;
+    return differences;
   }
 
   void add_scales(std::span<const Scale> scales) {
@@ -101,7 +100,7 @@ class TableWriter {
     std::ranges::fill(words, 0);
     for (std::size_t i = 0; i < scales.size(); ++i) {
       const bool is_address = scales[i].address != nullptr;
-      words[i] = is_address ? std::bit_cast<std::uint64_t>(scales[i].address) : scales[i].bits;
+      words[i] = is_address ? word_of(scales[i].address) : scales[i].bits;
       words[scales.size() + i / 64] |= static_cast<std::uint64_t>(is_address) << (i % 64);
     }
   }
@@ -112,29 +111,14 @@ class TableWriter {
 
 }  // namespace
 
-Packing pack_steps(const StepList& list, std::span<const Step> steps, std::uint32_t max_blocks,
-                   LargeTable& table) {
-  Packing packing{};
-  std::size_t step_count = 0;
-  std::size_t total_bytes = 0;
-  for (const Step& step : steps) {
-    if (!is_empty(step)) {
-      const std::size_t words = packing.words_used + words_for(list, step);
-      if (words > LargeTable::capacity || !rule_of(step)) break;
-      packing.words_used = words;
-      ++step_count;
-      total_bytes += step.bytes;
-    }
-    ++packing.steps_taken;
+Packing pack_steps(const StepList& list, std::span<const Step> steps, LargeTable& table) {
+  steps = steps.first(std::min(steps.size(), max_steps));
+  TableWriter writer(table, steps.size());
+  std::size_t taken = 0;
+  while (taken < steps.size() && (is_empty(steps[taken]) || writer.add(list, steps[taken]))) {
+    ++taken;
   }
-
-  TableWriter writer(table, step_count);
-  for (const Step& step : steps.first(packing.steps_taken)) {
-    const std::optional<Rule> rule = rule_of(step);
-    if (rule && !is_empty(step))
-      writer.add(list, step, *rule, blocks_for(step.bytes, total_bytes, max_blocks));
-  }
-  return packing;
+  return {taken, writer.words_used()};
 }
 
 }  // namespace unisono::reduce

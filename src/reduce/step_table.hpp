@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "reduce/abort_signal.hpp"
 #include "reduce/step_list.hpp"
 
 // Steps in the form that the kernel reads. They travel in its parameters, so that a launch needs no
@@ -11,9 +12,17 @@
 
 namespace unisono::reduce {
 
+/// A block handles this much of each buffer of one step. Many short blocks keep the accesses of
+/// the whole GPU close together, which its memory serves faster than those of blocks that stride.
+inline constexpr std::uint32_t tile_bytes = 4096;
+
+constexpr std::uint64_t tiles_in(std::uint64_t bytes) {
+  return (bytes + tile_bytes - 1) / tile_bytes;
+}
+
 struct PackedStep {
   std::uint64_t bytes;
-  std::uint16_t first_block, block_count;
+  std::uint32_t first_block;
   /// Indices into the table's words. The sources of a scaled sum are followed by a word for each
   /// scale, and then by a bit for each that says whether that word is an address.
   std::uint16_t sources, destinations;
@@ -32,7 +41,7 @@ template <std::size_t bytes>
 struct StepTable {
   static constexpr std::size_t capacity = bytes / sizeof(std::uint64_t) - 2;
 
-  const std::uint32_t* abort;
+  const AbortSignal* abort;
   std::uint32_t step_count;
   std::uint32_t block_count;
   std::uint64_t words[capacity];  ///< The steps, then their addresses and scales.
@@ -49,8 +58,6 @@ struct Packing {
 };
 
 /// Fills all of the table but `abort` with as many leading steps as fit, less the empty ones.
-/// They share about `max_blocks` blocks, at most 60,000, by size; but each has at least one.
-Packing pack_steps(const StepList& list, std::span<const StepList::Step> steps,
-                   std::uint32_t max_blocks, LargeTable& table);
+Packing pack_steps(const StepList& list, std::span<const StepList::Step> steps, LargeTable& table);
 
 }  // namespace unisono::reduce

@@ -46,9 +46,10 @@ class Child {
   pid_t process_;
 };
 
-/// A page that forked children share.
+/// Memory that forked children share.
 struct Board {
   std::array<std::atomic<std::uint32_t>, 512> words{};
+  reduce::AbortSignal abort{};
   device::IpcHandle handle{};
 
   static void* operator new(std::size_t bytes) {

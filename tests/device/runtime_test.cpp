@@ -41,7 +41,7 @@ class RuntimeContract : public ::testing::TestWithParam<Kind> {
   }
 
   /// Queues `total += term`.
-  void add(void* total, const void* term, const std::uint32_t* abort = nullptr) const {
+  void add(void* total, const void* term, const reduce::AbortSignal* abort = nullptr) const {
     reduce::StepList steps;
     steps.begin(reduce::StepKind::fold, 4, DataType::int32, Op::sum);
     steps.add_source(static_cast<const std::byte*>(total));
@@ -176,14 +176,16 @@ TEST_P(RuntimeContract, FlagWriteFollowsEarlierWork) {
   });
 }
 
-TEST_P(RuntimeContract, KernelReadsTheAbortWordWhenItStarts) {
+TEST_P(RuntimeContract, KernelReadsTheAbortSignalWhenItStarts) {
   spawn_ready([&](TestGpu& gpu) {
     std::int32_t* const number = new_number(gpu, 1);
-    add(number, number, flags + 1);
+    const auto* const abort =
+        reinterpret_cast<const reduce::AbortSignal*>(flags + board->words.size());
+    add(number, number, abort);
     queue(stream, {write_flag(flags + 2, 1), wait_flag(flags, 1)});
-    add(number, number, flags + 1);
+    add(number, number, abort);
     board->await(2, 1);
-    board->words[1] = 1;
+    board->abort.raise();
     board->words[0] = 1;
     EXPECT_EQ(read_number(gpu, number, stream), 2);
   });

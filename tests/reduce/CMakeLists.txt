@@ -3,12 +3,8 @@ target_link_libraries(reduce_samples PUBLIC unisono_test_support GTest::gtest)
 target_compile_options(reduce_samples PRIVATE -O1)
 
 unisono_add_test(host_fold_test SOURCES host_fold_test.cpp LIBRARIES reduce_samples hwy::hwy)
-add_executable(host_fold_rate host_fold_rate.cpp)
-target_link_libraries(host_fold_rate PRIVATE unisono_internal)
 
 if(UNISONO_CUDA)
   unisono_add_test(gpu_steps_test SOURCES gpu_steps_test.cpp
                    LIBRARIES reduce_samples CUDA::cudart_static LABELS gpu)
-  add_executable(gpu_step_rate gpu_step_rate.cpp)
-  target_link_libraries(gpu_step_rate PRIVATE unisono_internal CUDA::cudart_static)
 endif()

@@ -40,6 +40,29 @@ struct Case {
   Layout layout = Layout::aligned;
 };
 
+class Graph {
+ public:
+  Graph(const StepList& steps, const reduce::AbortSignal* abort) {
+    cudaGraph_t graph = nullptr;
+    check(cudaStreamBeginCapture(cudaStreamPerThread, cudaStreamCaptureModeGlobal));
+    check(reduce::launch_steps(steps, abort, cudaStreamPerThread));
+    check(cudaStreamEndCapture(cudaStreamPerThread, &graph));
+    check(cudaGraphGetNodes(graph, nullptr, &nodes_));
+    check(cudaGraphInstantiateWithFlags(&executable_, graph, 0));
+    check(cudaGraphDestroy(graph));
+  }
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph() { cudaGraphExecDestroy(executable_); }
+
+  [[nodiscard]] std::size_t nodes() const { return nodes_; }
+  void launch() const { check(cudaGraphLaunch(executable_, cudaStreamPerThread)); }
+
+ private:
+  cudaGraphExec_t executable_ = nullptr;
+  std::size_t nodes_ = 0;
+};
+
 /// Builds the same steps over a block of GPU memory and over its image on the host.
 class GpuSteps : public ::testing::Test {
  protected:
@@ -98,10 +121,9 @@ class GpuSteps : public ::testing::Test {
   }
 
   /// Runs and forgets the steps added so far.
-  void expect_hosts_bits(std::uint32_t max_blocks = 0) {
+  void expect_hosts_bits() {
     upload();
-    check(max_blocks == 0 ? reduce::launch_steps(gpu_steps, nullptr, {})
-                          : reduce::launch_steps_on_grid(gpu_steps, nullptr, {}, max_blocks));
+    check(reduce::launch_steps(gpu_steps, nullptr, {}));
     run_steps_on_host(host_steps);
     expect_image();
     on_both([](StepList& list, std::byte* /*base*/) { list.clear(); });
@@ -109,24 +131,9 @@ class GpuSteps : public ::testing::Test {
     image_.clear();
   }
 
-  /// Captures the steps and launches the graph once their list is gone. Returns its node count.
-  std::size_t run_as_graph() {
-    cudaStream_t stream = nullptr;
-    cudaGraph_t graph = nullptr;
-    cudaGraphExec_t executable = nullptr;
-    std::size_t nodes = 0;
-    check(cudaStreamCreate(&stream));
-    check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-    check(reduce::launch_steps(std::exchange(gpu_steps, {}), nullptr, stream));
-    check(cudaStreamEndCapture(stream, &graph));
-    check(cudaGraphGetNodes(graph, nullptr, &nodes));
-    check(cudaGraphInstantiateWithFlags(&executable, graph, 0));
-    check(cudaGraphLaunch(executable, stream));
-    check(cudaStreamSynchronize(stream));
-    check(cudaGraphExecDestroy(executable));
-    check(cudaGraphDestroy(graph));
-    check(cudaStreamDestroy(stream));
-    return nodes;
+  /// Captures the steps, and forgets them.
+  Graph capture(const reduce::AbortSignal* abort = nullptr) {
+    return {std::exchange(gpu_steps, {}), abort};
   }
 
   StepList gpu_steps, host_steps;
@@ -206,17 +213,16 @@ TEST_F(GpuSteps, CopiesAndSwapsAtEveryAlignment) {
   expect_hosts_bits();
 }
 
-TEST_F(GpuSteps, BlocksStrideOverLongSteps) {
-  for (const std::uint32_t max_blocks : {1, 50}) {
-    for (const Layout layout : layouts) {
-      for (const StepKind kind : folding_kinds) {
-        add({kind, DataType::bfloat16, Op::average, 100003, 3, 0, layout});
-      }
-      add({StepKind::copy, DataType::uint8, Op::sum, 300007, 1, 2, layout});
-      add({StepKind::swap, DataType::uint8, Op::sum, 300007, 2, 0, layout});
+TEST_F(GpuSteps, LongStepsTakeManyBlocks) {
+  for (const Layout layout : layouts) {
+    for (const StepKind kind : folding_kinds) {
+      add({kind, DataType::bfloat16, Op::average, 100003, 3, 0, layout});
+      add({kind, DataType::float32, Op::sum, 50001, 2, 0, layout});
     }
-    expect_hosts_bits(max_blocks);
+    add({StepKind::copy, DataType::uint8, Op::sum, 300007, 1, 2, layout});
+    add({StepKind::swap, DataType::uint8, Op::sum, 300007, 2, 0, layout});
   }
+  expect_hosts_bits();
 }
 
 TEST_F(GpuSteps, TakesTheLargestSteps) {
@@ -234,22 +240,32 @@ TEST_F(GpuSteps, SplitsAListThatOverflows) {
 TEST_F(GpuSteps, AHundredStepsAreOneKernelThatAGraphKeeps) {
   for (int i = 0; i < 100; ++i) add({.count = 256, .sources = 4, .destinations = 4});
   upload();
-  EXPECT_EQ(run_as_graph(), 1);
+  const Graph graph = capture();
+  EXPECT_EQ(graph.nodes(), 1);
+  graph.launch();
   run_steps_on_host(host_steps);
   expect_image();
 }
 
 TEST_F(GpuSteps, DoesNothingOnceAborted) {
-  std::uint32_t* abort = nullptr;
+  reduce::AbortSignal* abort = nullptr;
   check(cudaHostAlloc(&abort, sizeof(*abort), cudaHostAllocMapped));
-  add({.count = 100000});
+  *abort = {};
+  add({.count = 1 << 20});  // Enough for every multiprocessor.
   upload();
+  const StepList steps = gpu_steps;
+  const Graph graph = capture(abort);
+  const auto launch_both_ways = [&] {
+    check(reduce::launch_steps(steps, abort, {}));
+    graph.launch();
+  };
+  launch_both_ways();
   run_steps_on_host(host_steps);
-  for (const std::uint32_t value : {0, 1}) {
-    *abort = value;
-    check(reduce::launch_steps(gpu_steps, abort, {}));
-    expect_image();
-  }
+  run_steps_on_host(host_steps);
+  expect_image();
+  abort->raise();
+  launch_both_ways();
+  expect_image();
   check(cudaFreeHost(abort));
 }
 

@@ -8,6 +8,7 @@ using device::FlagOp;
 
 Flags::Flags(const bootstrap::Team& team, bootstrap::Extent extent)
     : rank_(team.rank()),
+      size_(team.size()),
       mapping_(team.arena()->map(extent)),
       on_gpu_(static_cast<std::byte*>(device::runtime().pin(mapping_.get(), extent.bytes))),
       pinned_(mapping_.get(), {Device::cuda(device::runtime().current_device().value_or(0)),

@@ -30,7 +30,8 @@ class Flags {
   static constexpr int leader = 0;
 
   static std::size_t area_bytes(int size) {
-    return bootstrap::round_up(size * rank_bytes, bootstrap::page_bytes);
+    return bootstrap::round_up(abort_offset(size) + sizeof(reduce::AbortSignal),
+                               bootstrap::page_bytes);
   }
 
   /// A device must be current.
@@ -58,15 +59,19 @@ class Flags {
   [[nodiscard]] std::byte* host_staging(int rank) const {
     return on_gpu_ + rank * rank_bytes + words_per_rank * sizeof(std::uint32_t);
   }
-  /// Not zero once the team has failed: kernels then do nothing.
-  [[nodiscard]] const std::uint32_t* abort_on_gpu() const { return on_gpu(abort_word); }
+  /// Raised once the team has failed: kernels then do nothing.
+  [[nodiscard]] const reduce::AbortSignal* abort_on_gpu() const {
+    return reinterpret_cast<const reduce::AbortSignal*>(on_gpu_ + abort_offset(size_));
+  }
 
   // For the watchdog.
 
   [[nodiscard]] std::atomic<std::uint32_t>& word(std::uint32_t index) const {
     return reinterpret_cast<std::atomic<std::uint32_t>*>(mapping_.get())[index];
   }
-  void abort() const { word(abort_word) = 1; }
+  void abort() const {
+    reinterpret_cast<reduce::AbortSignal*>(mapping_.get() + abort_offset(size_))->raise();
+  }
 
   /// What a replaying graph is waiting for. It notes that before each wait, and clears it after.
   struct GraphWait {
@@ -80,7 +85,6 @@ class Flags {
   }
 
  private:
-  static constexpr std::uint32_t abort_word = 0;  // Rank 0's counts for all.
   static constexpr std::uint32_t status_word = 16;
   static constexpr std::uint32_t collective_word = 32;
   static constexpr std::uint32_t first_pair_word = 64;
@@ -90,6 +94,7 @@ class Flags {
   static constexpr std::size_t rank_bytes =
       words_per_rank * sizeof(std::uint32_t) + host_staging_bytes;
 
+  static std::size_t abort_offset(int size) { return size * rank_bytes; }
   static constexpr std::uint32_t word_of(int rank, std::uint32_t index) {
     return rank * (rank_bytes / sizeof(std::uint32_t)) + index;
   }
@@ -102,6 +107,7 @@ class Flags {
   void flush(const Queue& queue);
 
   int rank_;
+  int size_;
   // A mapping of its own, since ranks of one process each pin theirs.
   bootstrap::Mapping mapping_;
   std::byte* on_gpu_;

@@ -175,9 +175,9 @@ class SimulatedRuntime final : public device::Runtime {
 
   void load_kernels() override { current(); }
 
-  void launch(const StepList& steps, const std::uint32_t* abort, StreamView stream) override {
+  void launch(const StepList& steps, const reduce::AbortSignal* abort, StreamView stream) override {
     machine_.streams.submit(named(stream), [&memory = machine_.memory, steps, abort] {
-      if (abort == nullptr || word_at(memory, abort).load() == 0) {
+      if (abort == nullptr || word_at(memory, &abort->copies.back().raised).load() == 0) {
         run_steps_on_host(resolve(memory, steps));
       }
       return true;

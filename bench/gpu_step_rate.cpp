@@ -7,6 +7,7 @@
 #include <array>
 #include <functional>
 #include <stdexcept>
+#include <utility>
 
 #include "reduce/gpu_steps.hpp"
 
@@ -14,12 +15,11 @@ namespace {
 
 using unisono::DataType;
 using unisono::Op;
+using unisono::reduce::AbortSignal;
 using unisono::reduce::StepKind;
 using unisono::reduce::StepList;
 
 constexpr std::size_t large_bytes = 256 << 20;
-/// Grids to try beside launch_steps's own, in blocks a multiprocessor. Three run at once.
-constexpr std::array grids{3, 6, 24, 48, 240};
 
 void check(int error) {
   if (error != cudaSuccess) {
@@ -28,7 +28,7 @@ void check(int error) {
 }
 
 /// The median time of one call when calls are queued back to back.
-double microseconds(const std::function<int()>& call, int calls = 5) {
+double microseconds(const std::function<int()>& call, int calls) {
   cudaEvent_t start = nullptr;
   cudaEvent_t stop = nullptr;
   check(cudaEventCreate(&start));
@@ -52,23 +52,18 @@ class Bench {
  public:
   Bench() {
     check(unisono::reduce::load_step_kernels());
-    check(cudaDeviceGetAttribute(&multiprocessors_, cudaDevAttrMultiProcessorCount, 0));
     check(cudaHostAlloc(&abort_, sizeof(*abort_), cudaHostAllocMapped));
-    *abort_ = 0;
+    *abort_ = {};
     for (std::byte*& buffer : buffers_) {
       check(cudaMalloc(&buffer, large_bytes + 256));
       check(cudaMemset(buffer, 1, large_bytes + 256));
     }
-    copy_rate_ = 2 * large_bytes / microseconds([&] {
-                   return cudaMemcpyAsync(buffers_[1], buffers_[0], large_bytes, cudaMemcpyDefault);
-                 });
+    copy_rate_ = 2 * large_bytes / memcpy_time(large_bytes);
   }
 
   void print_large() const {
     fmt::print("cudaMemcpy of 256 MiB: {:.0f} GB/s. Percent of that:\n", copy_rate_ / 1e3);
-    fmt::print("{:28}{:>9}{:>9}{:>9}", "", "GB/s", "default", "no abort");
-    for (const int grid : grids) fmt::print("{:>6}/SM", grid);
-    fmt::print("\n");
+    fmt::print("{:28}{:>9}{:>9}{:>9}\n", "", "GB/s", "percent", "no abort");
     for (const std::size_t buffers : {2, 4}) {
       for (const DataType type : {DataType::float32, DataType::bfloat16, DataType::float8_e4m3}) {
         print_row(name_of(type), in_place(StepKind::fold, type, buffers, large_bytes));
@@ -78,18 +73,25 @@ class Bench {
       print_row("misaligned",
                 in_place(StepKind::fold, DataType::float32, buffers, large_bytes, 1, 4));
     }
-    StepList copy;
-    copy.add_copy(buffers_[1], buffers_[0], large_bytes);
-    print_row("copy", copy);
+    print_row("copy", copy(large_bytes));
   }
 
-  void print_small() const {
-    fmt::print("\nfloat32 over 4 buffers, microseconds a launch:\n");
+  void print_copies() const {
+    fmt::print("\nCopies, microseconds:\n");
+    for (const std::size_t mebibytes : {20, 32, 64}) {
+      const std::size_t bytes = mebibytes << 20;
+      fmt::print("{:4} MiB {:7.2f}, cudaMemcpy {:7.2f}\n", mebibytes, time(copy(bytes), abort_, 20),
+                 memcpy_time(bytes));
+    }
+  }
+
+  void print_small(std::size_t buffers) const {
+    fmt::print("\nfloat32 over {} buffers, microseconds a launch:\n", buffers);
     const std::array<std::pair<std::size_t, std::size_t>, 6> shapes{
         {{1, 1024}, {100, 1024}, {500, 1024}, {1, 256 << 10}, {1, 4 << 20}, {1, 16 << 20}}};
     for (const auto& [steps, bytes] : shapes) {
-      const StepList list = in_place(StepKind::fold, DataType::float32, 4, bytes, steps);
-      fmt::print("{:4} x {:8} B {:7.2f}, without the abort word {:7.2f}\n", steps, bytes,
+      const StepList list = in_place(StepKind::fold, DataType::float32, buffers, bytes, steps);
+      fmt::print("{:4} x {:8} B {:7.2f}, without the abort signal {:7.2f}\n", steps, bytes,
                  time(list, abort_, 100), time(list, nullptr, 100));
     }
   }
@@ -109,7 +111,18 @@ class Bench {
     return list;
   }
 
-  static double time(const StepList& list, const std::uint32_t* abort, int calls = 5) {
+  [[nodiscard]] StepList copy(std::size_t bytes) const {
+    StepList list;
+    list.add_copy(buffers_[1], buffers_[0], bytes);
+    return list;
+  }
+
+  [[nodiscard]] double memcpy_time(std::size_t bytes) const {
+    return microseconds(
+        [&] { return cudaMemcpyAsync(buffers_[1], buffers_[0], bytes, cudaMemcpyDefault); }, 20);
+  }
+
+  static double time(const StepList& list, const AbortSignal* abort, int calls = 10) {
     return microseconds([&] { return unisono::reduce::launch_steps(list, abort, {}); }, calls);
   }
 
@@ -119,20 +132,12 @@ class Bench {
         static_cast<double>((step.source_count + step.destination_count) * step.bytes);
     const auto percent = [&](double taken) { return 100 * moved / taken / copy_rate_; };
     const double usual = time(list, abort_);
-    fmt::print("{:18} {} sources{:9.0f}{:9.1f}{:9.1f}", name, step.source_count,
+    fmt::print("{:18} {} sources{:9.0f}{:9.1f}{:9.1f}\n", name, step.source_count,
                moved / usual / 1e3, percent(usual), percent(time(list, nullptr)));
-    for (const int grid : grids) {
-      fmt::print("{:9.1f}", percent(microseconds([&] {
-                   return unisono::reduce::launch_steps_on_grid(list, abort_, {},
-                                                                grid * multiprocessors_);
-                 })));
-    }
-    fmt::print("\n");
   }
 
   std::array<std::byte*, 4> buffers_{};
-  std::uint32_t* abort_ = nullptr;
-  int multiprocessors_ = 0;
+  AbortSignal* abort_ = nullptr;
   double copy_rate_ = 0;  // Bytes a microsecond.
 };
 
@@ -141,7 +146,8 @@ class Bench {
 int main() try {
   const Bench bench;
   bench.print_large();
-  bench.print_small();
+  bench.print_copies();
+  for (const std::size_t buffers : {2, 4}) bench.print_small(buffers);
 } catch (const std::exception& error) {
   fmt::print(stderr, "gpu_step_rate: {}\n", error.what());
   return 1;
