@@ -258,7 +258,7 @@ void Sequencer::inspect(bootstrap::Clock::time_point now, Survey survey) {
 }
 
 void Sequencer::fail_all(const std::exception_ptr& error) {
-  if (const auto& gpu = engines_.gpu_if_any()) gpu->collectives.cancel();
+  if (const auto& gpu = engines_.gpu_if_any()) gpu->collectives.release_staging();
   while (head_ != nullptr) pop(error);
 }
 

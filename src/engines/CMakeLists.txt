@@ -4,4 +4,4 @@ target_sources(unisono_internal PRIVATE
 # These reach CUDA only through device::Runtime, so they are the same in a build without it.
 target_sources(unisono_internal PRIVATE
   cuda/chain.cpp cuda/engine.cpp cuda/flags.cpp cuda/link.cpp cuda/mappings.cpp cuda/registry.cpp
-  cuda/rounds.cpp cuda/steps.cpp cuda/transfer.cpp cuda/watchdog.cpp)
+  cuda/relay.cpp cuda/rounds.cpp cuda/steps.cpp cuda/transfer.cpp cuda/watchdog.cpp)

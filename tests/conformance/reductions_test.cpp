@@ -20,6 +20,21 @@ std::vector<Case> every_type_and_operator() {
   return cases;
 }
 
+// Long for the staging memory, so that on a GPU most of these pass a running result from rank to
+// rank, which must give the bits of a single fold.
+SCENARIO(Reductions, LongerThanAllStagingMemory, .sizes = {4, 5}, .placements = staged | gpu_mixed,
+         .launches = processes, .piece_bytes = 512) {
+  std::vector<Case> cases;
+  for (Case tested : every_type_and_operator()) {
+    tested.count = 3900 / tested.element.size;
+    tested.kind = cases.size() % 3 == 0 ? reduce : all_reduce;
+    tested.root = static_cast<int>(cases.size() / 3) % self.size;
+    tested.aliasing = cases.size() % 2 == 0 ? Aliasing::one_buffer : Aliasing::none;
+    cases.push_back(tested);
+  }
+  check_all(self, cases);
+}
+
 SCENARIO(Reductions, EveryTypeAndOperator, .sizes = {1, 2, 5}, .placements = each_engine) {
   std::vector<Case> cases;
   for (Case tested : every_type_and_operator()) {

@@ -17,6 +17,7 @@ Engine::Engine(Link& link, std::byte* area)
       desks_(reinterpret_cast<Desk*>(area)),
       leads_(team_.rank() == leader),
       rounds_(team_, Flags::host_staging_bytes),
+      relay_(team_),
       all_segments_(team_.size()),
       last_reached_(team_.size()) {}
 
@@ -46,6 +47,8 @@ void Engine::start(std::span<const core::Agreed> calls) {
   first_call_ = calls.data();
   queue_ = Queue::of(first_call_->task());
   rounds_.start(calls);
+  relays_ = relay_.suits(calls, rounds_);
+  if (relays_) relay_.start(calls[0]);
   phase_ = Phase::plan;
 
   const DeviceGuard guard(queue_.device);
@@ -64,11 +67,13 @@ bool Engine::advance() {
   // Most polls find nothing new, and need no device.
   if (phase_ == Phase::collect && is_working(leader)) return false;
   const DeviceGuard guard(queue_.device);
-  while (phase_ != Phase::plan || !rounds_.is_finished()) {
+  while (phase_ != Phase::plan || !(relays_ ? relay_.is_finished() : rounds_.is_finished())) {
     if (phase_ == Phase::plan) plan_round();
+    if (relays_ && relay_.pool.empty() && !try_map_pool()) return false;
     if (phase_ == Phase::offer && !try_offer()) return false;
     if (!(leads_ ? try_serve() : try_collect())) return false;
     phase_ = Phase::plan;
+    if (!relays_ || relay_.is_finished()) release_staging();
   }
   for (const StreamView stream : other_streams_) {
     link_.chain().order(queue_.device, queue_.stream, stream);
@@ -76,21 +81,25 @@ bool Engine::advance() {
   return true;
 }
 
-void Engine::cancel() {
+void Engine::release_staging() {
   if (std::exchange(holds_staging_, false)) link_.is_staging = false;
   loan_.reset();
 }
 
 void Engine::plan_round() {
-  windows_ = rounds_.next();
   ++round_;
   if (queue_.capture == 0) ++flag_value_;
   phase_ = leads_ ? Phase::serve : Phase::offer;
-  if (leads_ && rounds_.uses(Segment::loan)) {
-    desks_[leader].loan = link_.mappings().lend_staging(link_.staging(queue_.device));
-    desks_[leader].loan_round = round_;
-    team_.notify_all();
-  }
+  if (relays_) return relay_.next();
+  windows_ = rounds_.next();
+  if (leads_ && rounds_.uses(Segment::loan)) publish_loan();
+}
+
+void Engine::publish_loan() {
+  Desk& desk = desks_[team_.rank()];
+  desk.loan = link_.mappings().lend_staging(link_.staging(queue_.device));
+  desk.loan_round = round_;
+  team_.notify_all();
 }
 
 bool Engine::stages(int rank) const {
@@ -120,28 +129,55 @@ void Engine::publish(const Offer& offer) {
   team_.ring();
 }
 
+bool Engine::try_map_pool() {
+  if (!holds_staging_) {
+    if (link_.is_staging) return false;
+    link_.is_staging = holds_staging_ = true;
+    publish_loan();
+  }
+  const core::Ranks ranks{0, team_.size()};
+  if (std::ranges::any_of(ranks.each(),
+                          [&](int rank) { return desks_[rank].loan_round != round_; })) {
+    return false;
+  }
+  for (const int rank : ranks.each()) {
+    const Remote& loan = desks_[rank].loan;
+    relay_.pool.push_back(
+        rank == team_.rank()
+            ? link_.staging(queue_.device)
+            : link_.mappings().borrow(rank, loan.exposure, loan.handle, queue_.device));
+  }
+  return true;
+}
+
+bool Engine::try_stage(Remote& memory) {
+  const Desk& lender = desks_[leader];
+  if (link_.is_staging || (rounds_.uses(Segment::loan) && lender.loan_round != round_))
+    return false;
+  link_.is_staging = holds_staging_ = true;
+  std::byte* own = nullptr;
+  std::byte* loan = nullptr;
+  if (rounds_.uses(Segment::own)) {
+    own = link_.staging(queue_.device);
+    memory = link_.mappings().lend_staging(own);
+  }
+  if (rounds_.uses(Segment::loan)) {
+    loan = link_.mappings().borrow(leader, lender.loan.exposure, lender.loan.handle, queue_.device,
+                                   &loan_);
+  }
+  segments_ = segments_of(team_.rank(), own, loan);
+  for (const Window& window : windows_) add_staging_steps(steps_, window, team_.rank(), segments_);
+  return true;
+}
+
 bool Engine::try_offer() {
   const int rank = team_.rank();
   Remote memory;
   steps_.clear();
-  if (stages(rank)) {
-    const Desk& lender = desks_[leader];
-    if (link_.is_staging || (rounds_.uses(Segment::loan) && lender.loan_round != round_)) {
-      return false;
-    }
-    link_.is_staging = holds_staging_ = true;
-    std::byte* own = nullptr;
-    std::byte* loan = nullptr;
-    if (rounds_.uses(Segment::own)) {
-      own = link_.staging(queue_.device);
-      memory = link_.mappings().lend_staging(own);
-    }
-    if (rounds_.uses(Segment::loan)) {
-      loan = link_.mappings().borrow(leader, lender.loan.exposure, lender.loan.handle,
-                                     queue_.device, &loan_);
-    }
-    segments_ = segments_of(rank, own, loan);
-    for (const Window& window : windows_) add_staging_steps(steps_, window, rank, segments_);
+  if (relays_) {
+    relay_.add_main_steps(steps_);
+  } else if (stages(rank) && !try_stage(memory)) {
+    return false;
   }
 
   std::optional<Ticket> ticket;
@@ -156,24 +192,16 @@ bool Engine::try_offer() {
   return true;
 }
 
-bool Engine::try_serve() {
-  const core::Ranks followers{leader + 1, team_.size()};
-  if (std::ranges::any_of(followers.each(), [&](int rank) { return is_working(rank); })) {
-    return false;
-  }
-  Mappings& mappings = link_.mappings();
-  offers_.clear();
-  for (const int rank : followers.each()) {
-    const Offer& offer = offers_.emplace_back(desks_[rank].offer);
-    if (offer.event == nullptr && queue_.capture == 0)
-      link_.watchdog().expect_collective(flag_value_);
+void Engine::add_steps_over_all_ranks() {
+  for (const int rank : core::Ranks{leader + 1, team_.size()}.each()) {
     if (!stages(rank)) continue;
-    all_segments_[rank] = segments_of(
-        rank,
-        rounds_.uses(Segment::own)
-            ? mappings.borrow(rank, offer.memory.exposure, offer.memory.handle, queue_.device)
-            : nullptr,
-        rounds_.uses(Segment::loan) ? link_.staging(queue_.device) : nullptr);
+    const Remote& own = desks_[rank].offer.memory;
+    all_segments_[rank] =
+        segments_of(rank,
+                    rounds_.uses(Segment::own)
+                        ? link_.mappings().borrow(rank, own.exposure, own.handle, queue_.device)
+                        : nullptr,
+                    rounds_.uses(Segment::loan) ? link_.staging(queue_.device) : nullptr);
   }
 
   // Most buffers lie in the same allocation as their rank's one before.
@@ -188,8 +216,27 @@ bool Engine::try_serve() {
     }
     return base + exposure.offset;
   };
-  steps_.clear();
   for (const Window& window : windows_) add_leader_steps(steps_, window, all_segments_, reach);
+}
+
+bool Engine::try_serve() {
+  const core::Ranks followers{leader + 1, team_.size()};
+  if (std::ranges::any_of(followers.each(), [&](int rank) { return is_working(rank); })) {
+    return false;
+  }
+  offers_.clear();
+  for (const int rank : followers.each()) {
+    const Offer& offer = offers_.emplace_back(desks_[rank].offer);
+    if (offer.event == nullptr && queue_.capture == 0) {
+      link_.watchdog().expect_collective(flag_value_);
+    }
+  }
+  steps_.clear();
+  if (relays_) {
+    relay_.add_main_steps(steps_);
+  } else {
+    add_steps_over_all_ranks();
+  }
   publish({{}, link_.serve(queue_, offers_, steps_), {}});
   return true;
 }
@@ -197,7 +244,9 @@ bool Engine::try_serve() {
 bool Engine::try_collect() {
   if (is_working(leader)) return false;
   steps_.clear();
-  if (holds_staging_) {
+  if (relays_) {
+    relay_.add_collecting_steps(steps_);
+  } else if (holds_staging_) {
     for (const Window& window : windows_) {
       add_collecting_steps(steps_, window, team_.rank(), segments_);
     }
@@ -205,7 +254,6 @@ bool Engine::try_collect() {
   if (offer_.event == nullptr && queue_.capture == 0)
     link_.watchdog().expect_collective(flag_value_);
   link_.collect(queue_, offer_, leader, desks_[leader].offer.event, steps_);
-  cancel();
   return true;
 }
 

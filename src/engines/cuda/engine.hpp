@@ -5,6 +5,7 @@
 
 #include "core/board.hpp"
 #include "engines/cuda/link.hpp"
+#include "engines/cuda/relay.hpp"
 #include "engines/cuda/steps.hpp"
 
 namespace unisono::cuda {
@@ -24,8 +25,8 @@ class Engine {
   void start(std::span<const core::Agreed> calls);
   /// Does what it can without waiting. Returns whether all is queued for this rank.
   bool advance();
-  /// Lets go of what a failed call holds.
-  void cancel();
+  /// Lets go of the staging memory, which a failed call may still hold.
+  void release_staging();
 
   /// Changes whenever this rank gets further.
   [[nodiscard]] std::uint64_t progress() const { return round_; }
@@ -43,7 +44,11 @@ class Engine {
   enum class Phase : std::uint8_t { plan, offer, serve, collect };
 
   void plan_round();
+  void publish_loan();
+  bool try_map_pool();
+  bool try_stage(Remote& memory);
   bool try_offer();
+  void add_steps_over_all_ranks();
   bool try_serve();
   bool try_collect();
   void publish(const Offer& offer);
@@ -55,6 +60,8 @@ class Engine {
   Desk* desks_;
   bool leads_;
   Rounds rounds_;
+  Relay relay_;
+  bool relays_ = false;
 
   std::uint64_t round_ = 0;
   std::uint32_t flag_value_ = 0;  // Counts the rounds outside graphs.

@@ -9,6 +9,12 @@ std::size_t round_down(std::size_t bytes) { return bytes / lane_alignment * lane
 
 }  // namespace
 
+std::size_t capped_width(const bootstrap::Team& team, std::size_t width) {
+  const std::size_t cap = team.piece_bytes();
+  return cap == 0 || cap >= width ? width
+                                  : std::min(width, bootstrap::round_up(cap, lane_alignment));
+}
+
 Rounds::Rounds(const bootstrap::Team& team, std::size_t host_bytes)
     : team_(team),
       capacity_{staging_bytes, round_down(staging_bytes / std::max(team.size() - 1, 1)),
@@ -36,6 +42,15 @@ void Rounds::start(std::span<const core::Agreed> calls) {
   next_ = from_ = 0;
 }
 
+bool Rounds::stages_anything() const {
+  return std::ranges::any_of(needs_, [](const Need& need) { return need.lanes != 0; });
+}
+
+std::size_t Rounds::rounds_for(std::size_t bytes) const {
+  const std::size_t width = capped_width(team_, staging_bytes) + capped_width(team_, loan_bytes());
+  return (bytes + width - 1) / width;
+}
+
 bool Rounds::rest_fits_host() const {
   std::size_t total = 0;
   for (std::size_t i = next_; i < needs_.size(); ++i) {
@@ -58,10 +73,8 @@ void Rounds::fill(Segment segment) {
                   segment,   used,  used + need.scale_bytes};
     if (room < need.scale_bytes + need.lanes * lane_alignment) return;
     if (need.lanes != 0) {
-      window.width = std::min(window.width, round_down((room - need.scale_bytes) / need.lanes));
-      if (const std::size_t cap = team_.piece_bytes(); cap != 0) {
-        window.width = std::min(window.width, bootstrap::round_up(cap, lane_alignment));
-      }
+      window.width = capped_width(
+          team_, std::min(window.width, round_down((room - need.scale_bytes) / need.lanes)));
       window.lane_bytes = bootstrap::round_up(window.width, lane_alignment);
     }
     used += need.scale_bytes + need.lanes * window.lane_bytes;

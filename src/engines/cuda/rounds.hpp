@@ -21,6 +21,9 @@ inline constexpr std::size_t staging_bytes = std::size_t{64} << 20;
 /// Lanes start on multiples of this.
 inline constexpr std::size_t lane_alignment = 256;
 
+/// `width`, or less if the settings cap a piece.
+std::size_t capped_width(const bootstrap::Team& team, std::size_t width);
+
 /// The same range of every block of one call, and where followers stage it. Lanes lie as the blocks
 /// of a call in place would: one for each part, or one for each rank if either buffer is split.
 struct Window {
@@ -59,6 +62,9 @@ class Rounds {
 
   void start(std::span<const core::Agreed> calls);
   [[nodiscard]] bool is_finished() const { return next_ == needs_.size(); }
+  [[nodiscard]] bool stages_anything() const;
+  /// How many rounds a call with one lane of that length takes.
+  [[nodiscard]] std::size_t rounds_for(std::size_t bytes) const;
   /// Plans the next round.
   std::span<const Window> next();
   [[nodiscard]] bool uses(Segment segment) const { return used_[index(segment)] != 0; }
