@@ -98,7 +98,9 @@ void Pipeline::start(const core::Agreed& call) {
   const bool replaces_input = task.in_place && plan.folds();
   streams_output_ =
       !replaces_input && outgrows_cache(task.output_bytes, plan.destinations().count());
-  rounds_ = schedule_->rounds(call.longest_block());
+  const std::size_t longest = call.longest_block();
+  rounds_ = schedule_->rounds(longest);
+  is_long_ = rounds_ > 1 || longest >= long_block_bytes;
   staged_ = std::exchange(staged_early_, false) ? 1 : 0;
   worked_ = collected_ = 0;
 }
@@ -133,7 +135,7 @@ bool Pipeline::advance() {
       return false;
     }
     // A sleeping peer would otherwise lie idle until this rank runs out of work.
-    if (rounds_ > 1) team_.ring();
+    if (is_long_) team_.ring();
   }
   base_ += rounds_;
   reduce::prefetch(reinterpret_cast<std::byte*>(&staged(rank_)), 1, true);

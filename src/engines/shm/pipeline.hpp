@@ -73,6 +73,8 @@ class Pipeline {
   std::byte* scratch(int part);
 
   static constexpr std::size_t none = ~std::size_t{0};
+  /// From here on, one round takes longer than waking a peer.
+  static constexpr std::size_t long_block_bytes = std::size_t{256} << 10;
 
   bootstrap::Team& team_;
   std::byte* area_;
@@ -92,6 +94,7 @@ class Pipeline {
   int parts_ = 1;
   bool visits_peers_ = false;  // Whether this rank works on their own buffers.
   bool streams_output_ = false;
+  bool is_long_ = false;
   std::size_t rounds_ = 0;
   std::size_t staged_ = 0;
   std::size_t worked_ = 0;
