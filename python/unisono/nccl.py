@@ -6,6 +6,7 @@ is the rank of `comms[i]`, so a call can span processes.
 
 import contextlib
 import functools
+import numbers
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -93,7 +94,8 @@ def reduce_scatter(
 
 
 def _name_of(op: int) -> str:
-    if op not in list(_OPS):
+    # torch's ReduceOp compares equal to integers, but numbers the operators otherwise.
+    if not isinstance(op, numbers.Integral) or op not in _OPS:
         raise InvalidArgument(f"op must be SUM, PRODUCT, MAX or MIN (0 to 3), not {op!r}")
     return _OPS[op]
 

@@ -89,6 +89,11 @@ def test_other_mistakes_leave_the_next_call_working():
     assert values(good) == [[6, 18, 9]] * 3
 
 
+def test_an_operator_of_torch_is_not_taken_for_ours_of_the_same_number():
+    with pytest.raises(unisono.InvalidArgument, match="op must be SUM"):
+        nccl.all_reduce(tensors(), torch.distributed.ReduceOp.AVG)
+
+
 def test_threads_may_call_at_once():
     def run(number):
         arrays = [np.array([number]), np.array([number])]
