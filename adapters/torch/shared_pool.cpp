@@ -3,6 +3,7 @@
 #include <ATen/EmptyTensor.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/from_blob.h>
+#include <c10/core/CPUAllocator.h>
 
 #include <algorithm>
 #include <bit>
@@ -34,7 +35,13 @@ at::Tensor SharedPool::empty(Communicator& communicator, std::int64_t count,
   const auto release = [pool = weak_from_this(), block](void* /*data*/) {
     if (const auto alive = pool.lock()) alive->give_back(std::move(*block));
   };
-  return at::from_blob(block->data(), {count}, release, options);
+  // Growing, as a DDP hook that pads its bucket does, moves the tensor to ordinary memory.
+  return at::for_blob(block->data(), {count})
+      .deleter(release)
+      .options(options)
+      .allocator(c10::GetCPUAllocator())
+      .resizeable_storage()
+      .make_tensor();
 }
 
 SharedPool::Block SharedPool::take(Communicator& communicator, std::size_t bytes) {

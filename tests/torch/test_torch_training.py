@@ -60,6 +60,19 @@ def test_ddp(rank: Rank) -> None:
     _assert_trained_alike(_train(rank, model, [rank.index]), _train(rank, _model(rank), rank.all))
 
 
+def test_a_hook_may_resize_its_bucket(rank: Rank) -> None:
+    def pad_and_average(_state: None, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
+        count = bucket.buffer().numel()
+        padded = bucket.buffer().resize_(2 * count)
+        padded[count:] = 0
+        work = dist.all_reduce(padded, dist.ReduceOp.AVG, async_op=True)
+        return work.get_future().then(lambda _: padded.resize_(count))
+
+    model = DistributedDataParallel(_model(rank))
+    model.register_comm_hook(None, pad_and_average)
+    _assert_trained_alike(_train(rank, model, [rank.index]), _train(rank, _model(rank), rank.all))
+
+
 def test_ddp_with_sparse_gradients(rank: Rank) -> None:
     model = DistributedDataParallel(nn.Embedding(rank.size, 2, sparse=True).to(rank.device))
     model(torch.tensor([rank.index], device=rank.device)).sum().backward()
