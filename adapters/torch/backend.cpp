@@ -46,6 +46,30 @@ void Backend::shutdown() {
   with_torch_errors([&] { communicator_.close(); });
 }
 
+void Backend::finish_calls(std::chrono::milliseconds patience) {
+  const auto despite_errors = [](c10::function_ref<void()> wait) {
+    try {
+      wait();
+    } catch (const Error&) {
+      // The program did not ask how the call ended, and the peers are told.
+    }
+  };
+  despite_errors([&] {
+    communicator_.set_timeout(std::min(patience, communicator_.timeout()));
+    communicator_.synchronize();
+    std::unique_lock lock(sends_mutex_);
+    const auto sends = std::exchange(sends_, {});
+    lock.unlock();
+    for (const Work& send : sends) despite_errors([&] { send.synchronize(); });
+  });
+}
+
+void Backend::remember_send(const Work& work) {
+  const std::lock_guard lock(sends_mutex_);
+  while (!sends_.empty() && sends_.front().done()) sends_.pop_front();
+  sends_.push_back(work);
+}
+
 void Backend::startCoalescing() {
   coalesced_ = std::make_unique<Coalesced>(Coalesced{{communicator_, *pool_, *pending_}, {}});
 }
@@ -107,6 +131,7 @@ WorkPtr Backend::launch(Batch& batch, const Request& request, at::TensorList res
     if (!request.async) return nullptr;
   } else {
     work = batch.start();
+    if (batch.has_sends()) remember_send(*work);
   }
 
   const bool has_copies = work && !batch.operands().copies.empty();

@@ -5,7 +5,9 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
+#include <deque>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
@@ -46,6 +48,9 @@ class Backend final : public c10d::Backend {
   at::Tensor allocateTensor(long count, at::TensorOptions options) override;
   void abort() override;
   void shutdown() override;
+  /// For exit: waits for the collectives and sends so far, on the GPU too. From now on a peer may
+  /// stall for at most `patience`.
+  void finish_calls(std::chrono::milliseconds patience);
 
   // Each of torch's calls in the library's terms: collectives.cpp.
   WorkPtr allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override;
@@ -94,6 +99,7 @@ class Backend final : public c10d::Backend {
   WorkPtr issue(const Request& request, at::TensorList results, Description describe);
   void fill(Batch& batch, c10d::OpType type, Description describe);
   WorkPtr launch(Batch& batch, const Request& request, at::TensorList results);
+  void remember_send(const Work& work);
   WorkPtr all_gather_each(at::TensorList outputs, at::TensorList inputs,
                           const c10d::AllgatherOptions& options);
   WorkPtr reduce_scatter_each(at::TensorList outputs, at::TensorList inputs,
@@ -108,6 +114,8 @@ class Backend final : public c10d::Backend {
   const std::shared_ptr<SharedPool> pool_ = std::make_shared<SharedPool>();
   const std::shared_ptr<PendingCopies> pending_ = std::make_shared<PendingCopies>();
   std::unique_ptr<Coalesced> coalesced_;
+  std::mutex sends_mutex_;
+  std::deque<Work> sends_;
   std::atomic<std::uint64_t> collectives_ = 0;
   std::atomic<std::int64_t> monitored_barriers_ = 0;
   std::atomic<c10::DeviceIndex> last_gpu_ = -1;

@@ -33,9 +33,16 @@ bool overlap(const ConstBuffer& a, const ConstBuffer& b) {
          address_of(b.data) < address_of(a.data) + a.size_bytes();
 }
 
+bool fits(const ConstBuffer& input, const Beside& beside) {
+  const Buffer& output = beside.output;
+  return !overlap(input, output) ||
+         (beside.in_place_at && address_of(input.data) - address_of(output.data) ==
+                                    *beside.in_place_at * std::uintptr_t{output.element_size});
+}
+
 }  // namespace
 
-Buffer Batch::bind(at::TensorList tensors, Access access, const Buffer& avoid) {
+Buffer Batch::bind(at::TensorList tensors, Access access, const Beside& beside) {
   TORCH_CHECK_VALUE(!tensors.empty(), "unisono: a list of tensors is empty");
   std::int64_t count = 0;
   for (const auto& tensor : tensors) {
@@ -44,7 +51,7 @@ Buffer Batch::bind(at::TensorList tensors, Access access, const Buffer& avoid) {
   }
   const ConstBuffer run(tensors.front().const_data_ptr(), count * tensors.front().element_size(),
                         DataType::opaque);
-  const bool direct = form_one_run(tensors) && !overlap(run, avoid) && !clashes(run, access);
+  const bool direct = form_one_run(tensors) && fits(run, beside) && !clashes(run, access);
   const at::Tensor& memory =
       operands_.held.emplace_back(direct ? tensors.front() : stage(tensors, count, access));
 
@@ -132,6 +139,11 @@ bool Batch::clashes(const ConstBuffer& memory, Access access) const {
 void Batch::submit(const Call& call) {
   calls_.push_back(call);
   has_messages_ |= call.kind == CallKind::send || call.kind == CallKind::recv;
+}
+
+bool Batch::has_sends() const {
+  return std::any_of(calls_.begin(), calls_.end(),
+                     [](const Call& call) { return call.kind == CallKind::send; });
 }
 
 void Batch::run() {

@@ -4,7 +4,9 @@
 #include <c10/util/SmallVector.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <forward_list>
+#include <optional>
 #include <torch/csrc/distributed/c10d/Types.hpp>
 #include <vector>
 
@@ -18,6 +20,13 @@ namespace unisono::pytorch {
 
 enum class Access : std::uint8_t { read, write, read_write };
 
+/// The output of a call, which its input may overlap only so as to be in place.
+struct Beside {
+  Buffer output;
+  /// How many elements after the output an input in place starts, if the call has such a form.
+  std::optional<std::int64_t> in_place_at;
+};
+
 /// Calls on tensors that are issued together. A single one on contiguous tensors allocates nothing.
 class Batch : public Calls<Batch> {
  public:
@@ -25,10 +34,10 @@ class Batch : public Calls<Batch> {
       : communicator_(communicator), pool_(pool), pending_(pending) {}
 
   /// The elements of `tensors`, one after the other in index order. That is their own memory if it
-  /// is laid out so and lies clear of `avoid`; else a staging tensor.
-  Buffer bind(at::TensorList tensors, Access access, const Buffer& avoid = {});
-  Buffer input(at::TensorList tensors, const Buffer& avoid = {}) {
-    return bind(tensors, Access::read, avoid);
+  /// is laid out so and fits `beside`; else a staging tensor.
+  Buffer bind(at::TensorList tensors, Access access, const Beside& beside = {});
+  Buffer input(at::TensorList tensors, const Beside& beside = {}) {
+    return bind(tensors, Access::read, beside);
   }
   Buffer output(at::TensorList tensors) { return bind(tensors, Access::write); }
 
@@ -40,6 +49,7 @@ class Batch : public Calls<Batch> {
   void submit(const Call& call);
 
   [[nodiscard]] bool has_messages() const { return has_messages_; }
+  [[nodiscard]] bool has_sends() const;
   Operands& operands() { return operands_; }
 
   /// Makes the calls synchronously, and copies their outputs back.

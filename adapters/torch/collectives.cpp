@@ -43,6 +43,11 @@ void check_pairs(std::size_t outputs, std::size_t inputs) {
   TORCH_CHECK_VALUE(outputs == inputs, "unisono: ", outputs, " outputs for ", inputs, " inputs");
 }
 
+/// The element at which the block of `rank` starts; 0 if there are no blocks.
+std::int64_t start_of(const Blocks& blocks, int rank) {
+  return blocks.counts.empty() ? 0 : c10::sum_integers(blocks.counts.first(rank));
+}
+
 /// Elements for each rank, from rows of the first dimension; equal shares if none are given.
 std::vector<std::size_t> split_rows(const at::Tensor& tensor, std::vector<std::int64_t> rows,
                                     int ranks) {
@@ -120,7 +125,8 @@ WorkPtr Backend::allgather(TensorLists& outputs, Tensors& inputs,
                            const c10d::AllgatherOptions& options) {
   return issue(request_for(OpType::ALLGATHER, options), first_or_none(outputs), [&](Batch& batch) {
     const Blocks blocks = batch.blocks_of(only(outputs));
-    batch.all_gather(batch.input(only(inputs)), batch.output(only(outputs)), blocks);
+    const Buffer output = batch.output(only(outputs));
+    batch.all_gather(batch.input(only(inputs), {output, start_of(blocks, rank_)}), output, blocks);
   });
 }
 
@@ -134,7 +140,8 @@ WorkPtr Backend::allgather_coalesced(TensorLists& outputs, Tensors& inputs,
       Tensors from_each_rank;
       for (const auto& from_one_rank : outputs) from_each_rank.push_back(from_one_rank[i]);
       const Blocks blocks = batch.blocks_of(from_each_rank);
-      batch.all_gather(batch.input(inputs[i]), batch.output(from_each_rank), blocks);
+      const Buffer output = batch.output(from_each_rank);
+      batch.all_gather(batch.input(inputs[i], {output, start_of(blocks, rank_)}), output, blocks);
     }
   });
 }
@@ -154,7 +161,8 @@ WorkPtr Backend::all_gather_each(at::TensorList outputs, at::TensorList inputs,
   return issue(request_for(OpType::_ALLGATHER_BASE, options), outputs, [&](Batch& batch) {
     check_pairs(outputs.size(), inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      batch.all_gather(batch.input(inputs[i]), batch.output(outputs[i]));
+      const Buffer output = batch.output(outputs[i]);
+      batch.all_gather(batch.input(inputs[i], {output, rank_ * inputs[i].numel()}), output);
     }
   });
 }
@@ -163,8 +171,9 @@ WorkPtr Backend::reduce_scatter(Tensors& outputs, TensorLists& inputs,
                                 const c10d::ReduceScatterOptions& options) {
   return issue(request_for(OpType::REDUCE_SCATTER, options), outputs, [&](Batch& batch) {
     const Blocks blocks = batch.blocks_of(only(inputs));
-    batch.reduce_scatter(batch.input(only(inputs)), blocks, batch.output(only(outputs)),
-                         batch.reduction(options.reduceOp, only(outputs)));
+    const Buffer output = batch.output(only(outputs));
+    batch.reduce_scatter(batch.input(only(inputs), {output, -start_of(blocks, rank_)}), blocks,
+                         output, batch.reduction(options.reduceOp, only(outputs)));
   });
 }
 
@@ -183,7 +192,8 @@ WorkPtr Backend::reduce_scatter_each(at::TensorList outputs, at::TensorList inpu
   return issue(request_for(OpType::_REDUCE_SCATTER_BASE, options), outputs, [&](Batch& batch) {
     check_pairs(outputs.size(), inputs.size());
     for (std::size_t i = 0; i < inputs.size(); ++i) {
-      batch.reduce_scatter(batch.input(inputs[i]), batch.output(outputs[i]),
+      const Buffer output = batch.output(outputs[i]);
+      batch.reduce_scatter(batch.input(inputs[i], {output, -rank_ * outputs[i].numel()}), output,
                            batch.reduction(options.reduceOp, outputs[i]));
     }
   });
@@ -194,7 +204,8 @@ WorkPtr Backend::gather(TensorLists& outputs, Tensors& inputs, const c10d::Gathe
     const int root = root_of(options);
     const Blocks blocks = root == rank_ ? batch.blocks_of(only(outputs)) : Blocks();
     const Buffer output = root == rank_ ? batch.output(only(outputs)) : Buffer();
-    batch.gather(batch.input(only(inputs)), output, blocks, root);
+    batch.gather(batch.input(only(inputs), {output, start_of(blocks, rank_)}), output, blocks,
+                 root);
   });
 }
 
@@ -202,7 +213,8 @@ WorkPtr Backend::gather_single(at::Tensor& output, at::Tensor& input,
                                const c10d::GatherOptions& options) {
   return issue(request_for(OpType::GATHER, options), output, [&](Batch& batch) {
     const int root = root_of(options);
-    batch.gather(batch.input(input), root == rank_ ? batch.output(output) : Buffer(), root);
+    const Buffer into = root == rank_ ? batch.output(output) : Buffer();
+    batch.gather(batch.input(input, {into, rank_ * input.numel()}), into, root);
   });
 }
 
@@ -211,8 +223,10 @@ WorkPtr Backend::scatter(Tensors& outputs, TensorLists& inputs,
   return issue(request_for(OpType::SCATTER, options), outputs, [&](Batch& batch) {
     const int root = root_of(options);
     const Blocks blocks = root == rank_ ? batch.blocks_of(only(inputs)) : Blocks();
-    const Buffer input = root == rank_ ? batch.input(only(inputs)) : Buffer();
-    batch.scatter(input, blocks, batch.output(only(outputs)), root);
+    const Buffer output = batch.output(only(outputs));
+    const Buffer input =
+        root == rank_ ? batch.input(only(inputs), {output, -start_of(blocks, rank_)}) : Buffer();
+    batch.scatter(input, blocks, output, root);
   });
 }
 
@@ -221,7 +235,7 @@ WorkPtr Backend::alltoall(Tensors& outputs, Tensors& inputs, const c10d::AllToAl
     const Blocks sent = batch.blocks_of(inputs);
     const Blocks received = batch.blocks_of(outputs);
     const Buffer output = batch.output(outputs);
-    batch.all_to_all(batch.input(inputs, /*avoid=*/output), sent, output, received);
+    batch.all_to_all(batch.input(inputs, {output, std::nullopt}), sent, output, received);
   });
 }
 
@@ -233,7 +247,7 @@ WorkPtr Backend::alltoall_base(at::Tensor& output, at::Tensor& input,
     const Blocks sent = batch.blocks(split_rows(input, input_rows, size_));
     const Blocks received = batch.blocks(split_rows(output, output_rows, size_));
     const Buffer into = batch.output(output);
-    batch.all_to_all(batch.input(input, /*avoid=*/into), sent, into, received);
+    batch.all_to_all(batch.input(input, {into, std::nullopt}), sent, into, received);
   });
 }
 

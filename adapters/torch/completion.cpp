@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <array>
-#include <chrono>
 #include <condition_variable>
 #include <deque>
 #include <memory>
@@ -18,8 +17,6 @@ namespace {
 // asks for go to the next thread, and each thread still runs its own in order.
 constexpr std::size_t lane_count = 4;
 thread_local std::size_t next_lane = 0;
-
-constexpr auto patience_at_exit = std::chrono::seconds(10);
 
 class CompletionThreads {
  public:

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 
 #include "unisono/work.hpp"
@@ -14,6 +15,8 @@ using Task = std::function<void()>;
 
 void when_queued(const Work& work, Task task);
 void when_done(const Work& work, Task task);
+
+inline constexpr std::chrono::seconds patience_at_exit{10};
 
 /// For interpreter exit: lets the due tasks finish. Later ones are leaked, with all that they hold.
 void stop_completions();

@@ -17,11 +17,11 @@
 namespace unisono::pytorch {
 namespace {
 
-std::atomic<bool> python_is_running = true;
+std::atomic<bool> checks_signals = true;
 
 /// Runs Python's signal handlers, and throws what they raise.
 void check_signals() {
-  if (gettid() != getpid() || !python_is_running) return;  // Only the main thread has handlers.
+  if (gettid() != getpid() || !checks_signals) return;  // Only the main thread has handlers.
   static const auto op =
       c10::Dispatcher::singleton().findSchemaOrThrow("unisono::check_signals", "").typed<void()>();
   // A new thread's state has no dispatch mode or profiler that would see the call.
@@ -48,17 +48,24 @@ void create_backend(const c10::intrusive_ptr<c10d::ProcessGroup>& carrier,
   });
 }
 
-void prepare_for_exit() {
-  python_is_running = false;
-  stop_completions();
+void finish_calls(const c10::intrusive_ptr<c10d::ProcessGroup>& group) {
+  for (const c10::Device device : group->getDeviceTypes()) {
+    if (auto* ours = dynamic_cast<Backend*>(group->getBackend(device.type()).get())) {
+      ours->finish_calls(patience_at_exit);
+    }
+  }
 }
+
+void stop_checking_signals() { checks_signals = false; }
 
 }  // namespace
 
 TORCH_LIBRARY(unisono, library) {
   library.def("check_signals() -> ()");  // Implemented in Python.
   library.def("create_backend", create_backend);
-  library.def("prepare_for_exit", prepare_for_exit);
+  library.def("finish_calls", finish_calls);
+  library.def("stop_checking_signals", stop_checking_signals);
+  library.def("stop_completions", stop_completions);
 }
 
 }  // namespace unisono::pytorch

@@ -193,6 +193,32 @@ def test_in_place_forms(rank: Rank) -> None:
         assert_same(chunks[rank.index], sum(case.received(rank.index)))
 
 
+@pytest.mark.parametrize("async_op", [False, True])
+def test_an_input_may_overlap_its_output_anywhere(rank: Rank, async_op: bool) -> None:
+    def call(function: Any, *arguments: Any) -> None:
+        flat.copy_(_joined(case.sent()))
+        if work := function(*arguments, async_op=async_op):
+            work.wait()
+
+    case = Case(rank)
+    flat = _joined(case.sent())
+    chunks = list(flat.chunk(rank.size))
+    other = chunks[rank.right]
+    gathered = _joined([case.received((peer + 1) % rank.size)[peer] for peer in rank.all])
+    for gather, output in [(all_gather_flat, flat), (dist.all_gather, chunks)]:
+        call(gather, output, other)
+        assert_same(flat, gathered)
+    for scatter, inputs in [(reduce_scatter_flat, flat), (dist.reduce_scatter, chunks)]:
+        call(scatter, other, inputs)
+        assert_same(other, sum(case.received(rank.index)))
+
+    at_root = chunks if rank.index == 1 else None
+    call(dist.scatter, other, at_root, 1)
+    assert_same(other, case.received(rank.index)[1])
+    call(dist.gather, other, at_root, 1)
+    assert_same(flat, gathered if at_root else _joined(case.sent()))
+
+
 def test_parameters_and_inference_tensors_are_outputs(rank: Rank) -> None:
     with torch.inference_mode():
         frozen = _column_major(rank.data(rank.index, (4, 5)))

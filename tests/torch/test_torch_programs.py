@@ -44,6 +44,48 @@ dist.group.WORLD.recv([torch.ones(3)], 0, 1).get_future().then(lambda _: None)
     assert "unisono" not in result.stderr
 
 
+def test_exit_handlers_may_use_the_backend() -> None:
+    program = f"""
+import atexit, unisono.torch
+
+@atexit.register
+def last_words():
+    received = dist.group.WORLD.recv([torch.ones(3)], 0, 0).get_future()
+    dist.group.WORLD.send([torch.zeros(3)], 0, 0).wait()
+    print(received.wait()[0].tolist())
+{ONE_RANK}
+"""
+    result = _python("-c", program)
+    assert (result.returncode, result.stdout) == (0, "[0.0, 0.0, 0.0]\n"), result.stderr
+
+
+@pytest.mark.parametrize("ending", ["pass", "raise KeyError"])
+def test_exit_finishes_unwaited_calls_unless_the_rank_failed(tmp_path: Path, ending: str) -> None:
+    program = f"""
+import atexit, os, time, torch, torch.distributed as dist, unisono.torch
+store = dist.FileStore({str(tmp_path / "store")!r})
+rank = int(os.fork() != 0)
+dist.init_process_group("unisono", store=store, rank=rank, world_size=2)
+total, message = torch.ones(1 << 20), torch.full((1 << 20,), rank + 5.0)
+if rank == 0:
+    dist.all_reduce(total, async_op=True)
+    dist.isend(message, 1)
+    atexit.register(store.set, "exiting", "")
+    {ending}
+else:
+    store.get("exiting")
+    time.sleep(3) if {ending == "pass"} else os.wait()
+    dist.all_reduce(total)
+    dist.recv(message, 0)
+    print(total[-1].item(), message[-1].item())
+"""
+    result = _python("-c", program)
+    if ending == "pass":
+        assert (result.returncode, result.stdout) == (0, "2.0 5.0\n"), result.stderr
+    else:
+        assert "rank 0 is gone" in result.stderr
+
+
 @pytest.mark.skipif(torch.__version__ < "2.14", reason="this torch has no lazy registration")
 @pytest.mark.skipif(
     not importlib.metadata.entry_points(group="torch.distributed.backends", name="unisono"),

@@ -1,6 +1,5 @@
 """Registers the backend with torch.distributed, and creates it for each process group."""
 
-import atexit
 import contextlib
 import ctypes
 import functools
@@ -12,7 +11,7 @@ import torch
 import torch.distributed as dist
 from torch.utils._mode_utils import no_dispatch
 
-from unisono.torch import _compatibility, _ddp
+from unisono.torch import _compatibility, _ddp, _exit
 from unisono.torch._build import BuildError, library_path
 from unisono.torch._groups import CPU, NAME
 
@@ -43,7 +42,7 @@ def _load_adapter() -> object:
     torch.ops.load_library(str(library_path()))  # type: ignore[no-untyped-call]
     implementations: Any = torch.library.Library(NAME, "IMPL")  # type: ignore[no-untyped-call]
     implementations.impl("check_signals", _check_signals, "CompositeExplicitAutograd")
-    atexit.register(torch.ops.unisono.prepare_for_exit)
+    _exit.install()
     return implementations
 
 
