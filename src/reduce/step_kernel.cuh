@@ -12,9 +12,9 @@
 
 namespace unisono::reduce::gpu {
 
-inline constexpr int block_threads = 128;
+inline constexpr int block_threads = 64;
 /// Allows 80 registers a thread. With 64 bytes of loads in flight in each, memory stays busy.
-inline constexpr int resident_blocks = 6;
+inline constexpr int resident_blocks = 12;
 
 using Vector = uint4;
 
@@ -123,13 +123,11 @@ class Cursor {
       : region_(region),
         offset_(region.begin + std::uint64_t{blockIdx.x - share.step.first_block} * pass_bytes +
                 threadIdx.x * sizeof(Unit)),
-        blocks_(tiles_in(share.step.bytes)) {}
+        blocks_(tiles_in(share.step.kind, share.step.bytes)) {}
 
   UNISONO_LANES_INLINE bool done() const { return offset_ >= region_.end; }
-  UNISONO_LANES_INLINE void advance() {
-    offset_ =
-        pass_bytes >= tile_bytes ? region_.end : offset_ + std::uint64_t{blocks_} * pass_bytes;
-  }
+  /// Narrow units take several passes to do a tile's worth.
+  UNISONO_LANES_INLINE void advance() { offset_ += std::uint64_t{blocks_} * pass_bytes; }
 
   UNISONO_LANES_INLINE Units load(std::uint64_t buffer) const {
     Units units{};
@@ -171,7 +169,7 @@ UNISONO_LANES_INLINE void move_region(const Share& share, Region<Unit> region) {
     }
     return;
   }
-  constexpr int count = std::min<int>(tile_bytes / block_threads / sizeof(Unit), 8);
+  constexpr int count = std::min<int>(move_tile_bytes / block_threads / sizeof(Unit), 8);
   for (Cursor<Region, Unit, count> cursor(share, region); !cursor.done(); cursor.advance()) {
     const auto units = cursor.load(share.source(0));
 #pragma unroll 1
@@ -354,7 +352,7 @@ UNISONO_LANES_INLINE void run_fold(const Share& share) {
 
 template <class... Elements>
 UNISONO_LANES_INLINE void run_share(const Share& share, TypeList<Elements...> /*elements*/) {
-  if (share.step.kind == StepKind::copy || share.step.kind == StepKind::swap) {
+  if (is_move(share.step.kind)) {
     run_move<Vector, std::uint64_t, std::uint32_t, std::uint16_t, std::uint8_t>(share);
   } else {
     ((share.step.type == data_type_of<Elements> && (run_fold<Elements>(share), true)) || ...);

@@ -21,7 +21,7 @@ bool is_empty(const Step& step) { return step.bytes == 0 || step.destination_cou
 
 /// Empty if the step is not valid.
 std::optional<Rule> rule_of(const Step& step) {
-  if (step.kind != StepKind::copy && step.kind != StepKind::swap) {
+  if (!is_move(step.kind)) {
     return step.source_count == 0 ? std::nullopt : rule_for(step.type, step.op);
   }
   const bool valid = step.kind == StepKind::copy
@@ -51,8 +51,8 @@ class TableWriter {
     const auto destinations = list.destinations(step);
     const auto scales = list.scales(step);
     const std::size_t words = sources.size() + scale_words(scales.size()) + destinations.size();
-    if (!rule || used_ + words > LargeTable::capacity ||
-        tiles_in(step.bytes) > max_blocks - table_.block_count) {
+    const std::uint64_t tiles = tiles_in(step.kind, step.bytes);
+    if (!rule || used_ + words > LargeTable::capacity || tiles > max_blocks - table_.block_count) {
       return false;
     }
 
@@ -79,7 +79,7 @@ class TableWriter {
                    .type = rule->type,
                    .op = rule->op,
                    .agreement = static_cast<std::uint8_t>(differences & -differences)};
-    table_.block_count += tiles_in(step.bytes);
+    table_.block_count += tiles;
     return true;
   }
 

@@ -12,12 +12,17 @@
 
 namespace unisono::reduce {
 
-/// A block handles this much of each buffer of one step. Many short blocks keep the accesses of
-/// the whole GPU close together, which its memory serves faster than those of blocks that stride.
-inline constexpr std::uint32_t tile_bytes = 4096;
+constexpr bool is_move(StepKind kind) { return kind == StepKind::copy || kind == StepKind::swap; }
 
-constexpr std::uint64_t tiles_in(std::uint64_t bytes) {
-  return (bytes + tile_bytes - 1) / tile_bytes;
+// A block handles one tile of each buffer of a step. Many short blocks keep the accesses of the
+// whole GPU close together, which its memory serves faster than those of blocks that stride.
+inline constexpr std::uint32_t fold_tile_bytes = 2048;
+/// A copy has one source, so it needs twice as much to keep as many loads in flight.
+inline constexpr std::uint32_t move_tile_bytes = 4096;
+
+constexpr std::uint64_t tiles_in(StepKind kind, std::uint64_t bytes) {
+  return is_move(kind) ? (bytes + move_tile_bytes - 1) / move_tile_bytes
+                       : (bytes + fold_tile_bytes - 1) / fold_tile_bytes;
 }
 
 struct PackedStep {
