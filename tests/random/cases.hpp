@@ -67,6 +67,12 @@ inline std::vector<FillCase> all_fill_cases() {
         [=](const Draws& draws, auto i) { return draws.at(i, Bernoulli(0.3)) ? one : 0; });
   }
 
+  add(
+      "unit uniform", float32,
+      [](Generator& from, Buffer out, auto shard) { from.uniform(out, 0, 1, shard); },
+      [](const Draws& draws, auto i) {
+        return float_bits(float32, draws.at(i, Uniform<float>(0, 1)));
+      });
   for (const DataType type : {float16, bfloat16, float32, float64}) {
     add(
         "uniform", type,

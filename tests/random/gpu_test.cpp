@@ -1,3 +1,5 @@
+#include <limits>
+
 #include "device/harness.hpp"
 #include "random/cases.hpp"
 #include "random/gpu_fixture.hpp"
@@ -63,6 +65,19 @@ TEST_P(GpuFill, GivesTheHostsBitsInLargeFills) {
   for (const FillCase& test : all_fill_cases()) {
     expect_as_on_host(test, memory.data(), 0, 0, count);
     if (test.type == DataType::float32) expect_as_on_host(test, memory.data(), 3, 1, 7 * count);
+  }
+}
+
+TEST_P(GpuFill, GivesTheHostsSignsOfZero) {
+  const auto memory = allocate<std::uint8_t>(1 << 16);
+  constexpr double tiny = std::numeric_limits<float>::denorm_min();
+  for (const double low : {-2 * tiny, -0.4 * tiny, -0.0}) {
+    for (const double high : {tiny, 2 * tiny}) {
+      const auto fill = [=](Generator& from, Buffer out, auto shard) {
+        from.uniform(out, low, high, shard);
+      };
+      expect_as_on_host({"tiny uniform", DataType::float32, fill, {}}, memory.data(), 0, 0, 1029);
+    }
   }
 }
 

@@ -95,11 +95,16 @@ class UNISONO_API Uniform : public Reads<Real, words_in<Real>> {
 
   UNISONO_HOST_DEVICE Real operator()(Words<words_in<Real>> words) const {
     const Real value = std::fma(fraction(words), width_, low_);
+#ifdef __CUDA_ARCH__
+    // Half the instructions, and the same bits: a zero `least_` is +0, and a zero `greatest_` -0.
+    return std::fmin(std::fmax(value, least_), greatest_);
+#else
     const Real raised = value > least_ ? value : least_;
     return raised < greatest_ ? raised : greatest_;
+#endif
   }
 
- private:
+  /// The value in [0, 1), before it is scaled.
   static UNISONO_HOST_DEVICE float fraction(Words<1> words) {
     return static_cast<float>(words[0] >> 8U) * 0x1p-24F;
   }
@@ -107,6 +112,7 @@ class UNISONO_API Uniform : public Reads<Real, words_in<Real>> {
     return std::fma(static_cast<double>(words[0]), 0x1p-32, (words[1] >> 11U) * 0x1p-53);
   }
 
+ private:
   Real low_ = 0;
   Real width_ = 1;
   Real least_ = 0;

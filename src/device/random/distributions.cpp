@@ -36,6 +36,7 @@ class FloatGrid {
   }
 
   void check_finite(const char* name, double value) const {
+    if (std::abs(value) <= 65504) return;  // Finite in every type, and rounding is slow.
     if (std::isfinite(value) && std::ilogb(nearest(value)) <= max_exponent_) return;
     throw InvalidArgument(
         fmt::format("{}: {} is {}, not a finite {}", distribution_, name, value, name_of(type_)));

@@ -17,11 +17,18 @@ struct ZeroOrOne : Reads<std::uint64_t, Bernoulli::planes> {
   UNISONO_HOST_DEVICE Value operator()(Input words) const { return trial(words) ? one : 0; }
 };
 
+/// Uniform<float> in [0, 1) for float32, where scaling and clamping change nothing.
+struct UnitFloats : Reads<float, 1> {
+  UNISONO_HOST_DEVICE Value operator()(Input words) const {
+    return Uniform<float>::fraction(words);
+  }
+};
+
 /// A checked request. Its size and position come with it, as Draws.
 struct Fill {
   using Distribution =
       std::variant<Bits<std::uint32_t>, Bits<std::uint64_t>, Integers, WideIntegers, ZeroOrOne,
-                   Uniform<float>, Uniform<double>, Normal<float>, Normal<double>>;
+                   UnitFloats, Uniform<float>, Uniform<double>, Normal<float>, Normal<double>>;
 
   void* out;
   DataType type;
@@ -37,7 +44,7 @@ template <class Loop>
 void with_types(const Fill& fill, const Loop& loop) {
   const auto choose = [&]<class Distribution>(const Distribution& distribution) {
     using Value = typename Distribution::Value;
-    if constexpr (std::is_same_v<Value, float>) {
+    if constexpr (detail::is_any_of<Distribution, Uniform<float>, Normal<float>>) {
       if (fill.type == DataType::float16)
         return loop(static_cast<Float16*>(fill.out), distribution);
       if (fill.type == DataType::bfloat16) {

@@ -124,7 +124,9 @@ void Generator::integers(Buffer out, std::int64_t low, std::int64_t high,
 }
 
 void Generator::uniform(Buffer out, double low, double high, std::optional<Shard> shard) {
-  fill(cursor(), "uniform", out, shard, of_floats<random::Uniform>(out.type, low, high));
+  const bool is_unit = out.type == DataType::float32 && low == 0 && high == 1;
+  fill(cursor(), "uniform", out, shard,
+       is_unit ? random::UnitFloats{} : of_floats<random::Uniform>(out.type, low, high));
 }
 
 void Generator::normal(Buffer out, double mean, double stddev, std::optional<Shard> shard) {
