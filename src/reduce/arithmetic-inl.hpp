@@ -65,12 +65,15 @@ struct BrainFloat {
   static UNISONO_LANES_INLINE Floats widen(Words word) { return bits_as<Floats>(word); }
 
   static UNISONO_LANES_INLINE Words narrow(Floats value) {
+#ifdef __CUDACC__
+    // The conversion of a pair runs at a higher rate than that of one value.
+    return bits_as<Words>(__floats2bfloat162_rn(0, value));
+#else
     const auto word = bits_as<Words>(value);
-    // Setting the last bit of an odd number tips a tie, and nothing else.
-    const Words rounded = (word | (word >> 16 & 1)) + 0x7FFF;
-    // Rounding could carry out of a NaN only if its low half were in use.
-    if constexpr (nans_gain_payload) return value == value ? rounded : word | 0x40'0000;
-    return rounded;
+    // Setting the last bit of an odd number tips a tie, and nothing else. Nothing carries out of a
+    // NaN, as a CPU gives it the payload of an operand or an empty one.
+    return (word | (word >> 16 & 1)) + 0x7FFF;
+#endif
   }
 };
 

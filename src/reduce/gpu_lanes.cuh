@@ -2,6 +2,7 @@
 
 // What arithmetic-inl.hpp needs on a GPU, where a thread has one lane.
 
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 #include <cstdint>
@@ -14,8 +15,6 @@
 namespace unisono::reduce::gpu {
 
 inline constexpr bool has_half_instructions = true;
-/// A GPU's arithmetic gives NaNs with every payload bit set.
-inline constexpr bool nans_gain_payload = true;
 
 template <class T>
 using Lanes = T;

@@ -29,8 +29,6 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 inline constexpr std::size_t vector_bytes = HWY_MAX(HWY_LANES(std::uint8_t), 16);
 inline constexpr bool has_half_instructions = UNISONO_HIGHWAY_OPS;
-/// A CPU gives a NaN the payload of an operand, or an empty one.
-inline constexpr bool nans_gain_payload = false;
 
 template <class T, std::size_t bytes>
 struct VectorOf {
