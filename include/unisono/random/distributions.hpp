@@ -25,7 +25,7 @@ struct Reads {
 };
 
 template <class T>
-inline constexpr int words_in = sizeof(T) / sizeof(std::uint32_t);
+inline constexpr int words_in = sizeof(T) / 4;
 
 /// All bits of a std::uint32_t or std::uint64_t.
 template <class T = std::uint32_t>
