@@ -41,7 +41,7 @@ def _outcome() -> Path | str:
         return _find_or_build()
     except BuildError as error:
         return f"unisono: cannot build the torch backend: {error}"
-    except OSError as error:
+    except (OSError, RuntimeError) as error:  # The second, for a user without a home folder.
         return (
             f"unisono: cannot build the torch backend: {error}. "
             "TORCH_EXTENSIONS_DIR names the folder to build it in."
@@ -92,7 +92,11 @@ def _own_library() -> Path:
 
 
 def _compiler() -> list[str]:
-    if chosen := shlex.split(os.environ.get("CXX", "")):
+    try:
+        chosen = shlex.split(os.environ.get("CXX", ""))
+    except ValueError as error:
+        raise BuildError(f"CXX is not a command: {error}") from None
+    if chosen:
         if not shutil.which(chosen[0]):
             raise BuildError(f"CXX names the compiler {chosen[0]!r}, which was not found")
         return chosen
