@@ -46,7 +46,7 @@ void Backend::shutdown() {
   with_torch_errors([&] { communicator_.close(); });
 }
 
-void Backend::finish_calls(std::chrono::milliseconds patience) {
+void Backend::leave(const std::optional<std::string>& failure) {
   const auto despite_errors = [](c10::function_ref<void()> wait) {
     try {
       wait();
@@ -55,7 +55,8 @@ void Backend::finish_calls(std::chrono::milliseconds patience) {
     }
   };
   despite_errors([&] {
-    communicator_.set_timeout(std::min(patience, communicator_.timeout()));
+    if (failure) return communicator_.abort(*failure);
+    communicator_.set_timeout(std::min(patience_at_exit, communicator_.timeout()));
     communicator_.synchronize();
     std::unique_lock lock(sends_mutex_);
     const auto sends = std::exchange(sends_, {});
@@ -100,6 +101,7 @@ WorkPtr Backend::issue(const Request& request, at::TensorList results, Descripti
 void Backend::fill(Batch& batch, c10d::OpType type, Description describe) {
   const auto tell_peers = [&](std::string_view reason) {
     if (c10d::isP2POp(type)) return;
+    if (reason.starts_with(error_prefix)) reason.remove_prefix(error_prefix.size());
     try {
       communicator_.reject(reason);
     } catch (const InvalidArgument&) {

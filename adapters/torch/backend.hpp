@@ -48,9 +48,9 @@ class Backend final : public c10d::Backend {
   at::Tensor allocateTensor(long count, at::TensorOptions options) override;
   void abort() override;
   void shutdown() override;
-  /// For exit: waits for the collectives and sends so far, on the GPU too. From now on a peer may
-  /// stall for at most `patience`.
-  void finish_calls(std::chrono::milliseconds patience);
+  /// For exit: aborts with `failure`, or else finishes the collectives and sends, on the GPU too.
+  /// It does not close, which would wake daemon threads just as Python shuts down.
+  void leave(const std::optional<std::string>& failure);
 
   // Each of torch's calls in the library's terms: collectives.cpp.
   WorkPtr allreduce(Tensors& tensors, const c10d::AllreduceOptions& options) override;

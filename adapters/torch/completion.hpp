@@ -16,7 +16,7 @@ using Task = std::function<void()>;
 void when_queued(const Work& work, Task task);
 void when_done(const Work& work, Task task);
 
-inline constexpr std::chrono::seconds patience_at_exit{10};
+inline constexpr std::chrono::milliseconds patience_at_exit = std::chrono::seconds(10);
 
 /// For interpreter exit: lets the due tasks finish. Later ones are leaked, with all that they hold.
 void stop_completions();

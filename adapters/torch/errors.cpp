@@ -10,7 +10,7 @@ namespace {
 template <class TorchError>
 std::exception_ptr retold_as(const Error& error) {
   return std::make_exception_ptr(
-      TorchError({__func__, __FILE__, __LINE__}, std::string("unisono: ") + error.what()));
+      TorchError({__func__, __FILE__, __LINE__}, std::string(error_prefix) + error.what()));
 }
 
 }  // namespace

@@ -1,11 +1,14 @@
 #pragma once
 
 #include <exception>
+#include <string_view>
 #include <utility>
 
 #include "unisono/error.hpp"
 
 namespace unisono::pytorch {
+
+inline constexpr std::string_view error_prefix = "unisono: ";
 
 /// The exception that torch shows to Python for one of the library's. Others come back unchanged.
 std::exception_ptr to_torch_error(const std::exception_ptr& error);

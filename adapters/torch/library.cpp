@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <optional>
+#include <string>
 #include <thread>
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>
 
@@ -48,10 +50,12 @@ void create_backend(const c10::intrusive_ptr<c10d::ProcessGroup>& carrier,
   });
 }
 
-void finish_calls(const c10::intrusive_ptr<c10d::ProcessGroup>& group) {
+/// `failure` tells of the exception that ends the program, if one does.
+void leave(const c10::intrusive_ptr<c10d::ProcessGroup>& group,
+           const std::optional<std::string>& failure) {
   for (const c10::Device device : group->getDeviceTypes()) {
     if (auto* ours = dynamic_cast<Backend*>(group->getBackend(device.type()).get())) {
-      ours->finish_calls(patience_at_exit);
+      ours->leave(failure);
     }
   }
 }
@@ -63,7 +67,7 @@ void stop_checking_signals() { checks_signals = false; }
 TORCH_LIBRARY(unisono, library) {
   library.def("check_signals() -> ()");  // Implemented in Python.
   library.def("create_backend", create_backend);
-  library.def("finish_calls", finish_calls);
+  library.def("leave", leave);
   library.def("stop_checking_signals", stop_checking_signals);
   library.def("stop_completions", stop_completions);
 }

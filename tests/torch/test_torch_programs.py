@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -59,7 +60,7 @@ def last_words():
     assert (result.returncode, result.stdout) == (0, "[0.0, 0.0, 0.0]\n"), result.stderr
 
 
-@pytest.mark.parametrize("ending", ["pass", "raise KeyError"])
+@pytest.mark.parametrize("ending", ["pass", "raise KeyError(7)"])
 def test_exit_finishes_unwaited_calls_unless_the_rank_failed(tmp_path: Path, ending: str) -> None:
     program = f"""
 import atexit, os, time, torch, torch.distributed as dist, unisono.torch
@@ -83,7 +84,7 @@ else:
     if ending == "pass":
         assert (result.returncode, result.stdout) == (0, "2.0 5.0\n"), result.stderr
     else:
-        assert "rank 0 is gone" in result.stderr
+        assert re.search(r"rank 0 .*KeyError\(7\)", result.stderr), result.stderr
 
 
 @pytest.mark.skipif(torch.__version__ < "2.14", reason="this torch has no lazy registration")
@@ -107,6 +108,16 @@ def test_a_missing_compiler_is_named_on_first_use(tmp_path: Path) -> None:
     result = _python("-c", program, TORCH_EXTENSIONS_DIR=str(tmp_path), CXX="", PATH="")
     assert result.stdout == "imported\n"
     assert "no C++ compiler was found" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("CXX", "g++'"), ("TORCH_EXTENSIONS_DIR", "~no-such-user/cache")]
+)
+def test_a_bad_build_setting_is_named(tmp_path: Path, name: str, value: str) -> None:
+    variables = {"TORCH_EXTENSIONS_DIR": str(tmp_path), name: value}
+    result = _python("-m", "unisono.torch", "build", **variables)
+    assert result.stderr.startswith("unisono: cannot build"), result.stderr
+    assert name in result.stderr
 
 
 def test_ranks_that_start_together_compile_once(tmp_path: Path) -> None:

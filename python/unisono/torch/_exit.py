@@ -28,9 +28,10 @@ class _AfterAllHandlers:
 
 def _leave() -> None:
     try:
-        if not hasattr(sys, "last_value"):  # After an uncaught exception, the peers must hear soon.
-            for group in list(c10d._world.pg_map):
-                torch.ops.unisono.finish_calls(group.boxed())
+        uncaught = getattr(sys, "last_value", None)
+        failure = None if uncaught is None else repr(uncaught)
+        for group in list(c10d._world.pg_map):
+            torch.ops.unisono.leave(group.boxed(), failure)
     finally:
         torch.ops.unisono.stop_completions()
 
