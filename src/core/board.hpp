@@ -115,6 +115,7 @@ class RecordWriter {
   }
   [[nodiscard]] std::byte* at(std::uint16_t place) const { return start_ + place * Record::unit; }
   [[nodiscard]] std::size_t used() const { return used_; }
+  [[nodiscard]] std::size_t used_without_payloads() const { return used_ - payload_bytes_; }
 
  private:
   std::uint16_t claim(std::size_t bytes, std::size_t alignment) {
@@ -144,12 +145,19 @@ class Board {
     return *reinterpret_cast<Record*>(area_ + (number_ + 1) % records * record_stride +
                                       team_.rank() * rank_stride);
   }
-  /// `bytes` is how much of it was written.
-  void post(std::size_t bytes) {
+  /// `bytes` is how much of it was written; the peers' records should start with `head_bytes` that
+  /// this rank needs.
+  void post(std::size_t bytes, std::size_t head_bytes) {
     Record& record = draft();
     record.number.store(++number_, std::memory_order_release);
     current_ = area_ + number_ % records * record_stride;
     arrived_ = 0;
+    // If the peers are there already, their lines come all at once and not one after the other.
+    for (int peer = 0; peer < size_; ++peer) {
+      if (peer == team_.rank()) continue;
+      reduce::prefetch(current_ + peer * rank_stride, std::min(head_bytes, max_reclaimed_bytes),
+                       false);
+    }
     if (bytes > max_reclaimed_bytes) bytes = sizeof(Record);
     if (bytes >= recent_bytes_ || number_ - recent_at_ > 8) {
       recent_bytes_ = bytes;

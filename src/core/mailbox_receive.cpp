@@ -84,7 +84,6 @@ void Mailbox::read_frame(int rank) {
   }
   peer.from.pop();
   stir(rank);
-  if (envelope.kind == data) team_.ring();
 }
 
 void Mailbox::decline_unclaimed(int rank) {

@@ -59,14 +59,16 @@ bool Mailbox::push(Transfer& transfer) {
 
   shm::Channel& channel = peers_[transfer.peer].to;
   while (transfer.streamed < transfer.bytes()) {
-    const std::size_t bytes = std::min(transfer.bytes() - transfer.streamed, channel.max_payload());
+    // The receiver idles until the first piece is there, so the first few are shorter.
+    const std::size_t piece =
+        channel.max_payload() / (transfer.streamed < 2 * channel.max_payload() ? 2 : 1);
+    const std::size_t bytes = std::min(transfer.bytes() - transfer.streamed, piece);
     std::byte* payload = channel.reserve(bytes);
     if (payload == nullptr) return false;
     shm::copy_own(transfer.task, payload, transfer.task.input + transfer.streamed, bytes);
     channel.write({.kind = data, .id = transfer.id}, bytes);
     transfer.streamed += bytes;
     stir(transfer.peer);
-    team_.ring();
   }
   finish(transfer);
   return true;

@@ -170,7 +170,7 @@ void Sequencer::post() {
     routes_[index] = entry.route;
   }
   record.calls_left = static_cast<std::uint32_t>(left_.size());
-  board_.post(writer.used());
+  board_.post(writer.used(), writer.used_without_payloads());
   if (staged_parts == first_parts) engines_.host().pipeline().stage_early(exchange_.data());
 }
 
@@ -179,7 +179,7 @@ void Sequencer::post_rejection(const char* reason) {
   record.calls_left = Record::rejected;
   auto* text = reinterpret_cast<char*>(record.entries());
   text[std::string_view(reason).copy(text, 4096)] = '\0';
-  board_.post(sizeof record);
+  board_.post(sizeof record, 0);
   end_exchange();
 }
 

@@ -74,13 +74,9 @@ void Shortcut::post(const Call& call, Board& board) const {
   reduce::host_copy(record + least_head_bytes, head + least_head_bytes,
                     head_bytes_ - least_head_bytes, {});
   std::memcpy(record + number_bytes, head + number_bytes, least_head_bytes - number_bytes);
-  board.post(std::max(head_bytes_, payload_offset_ + payload_bytes_));
+  board.post(std::max(head_bytes_, payload_offset_ + payload_bytes_), head_bytes_);
 
-  // If the peers are there already, all their lines come at once and not one after the other.
   // Long payloads are left alone: a peer that is still writing would have to take them back.
-  for (int peer = 0; peer < board.size(); ++peer) {
-    if (peer != rank_) reduce::prefetch(bytes_of(board.record(peer)), head_bytes_, false);
-  }
   for (const shm::EagerBlock& block : blocks_) {
     if (block.source == rank_ || block.to.bytes > max_prefetched_bytes) continue;
     reduce::prefetch(bytes_of(board.record(block.source)) + block.from, block.to.bytes, false);

@@ -23,14 +23,21 @@ class PeerMemory {
   /// The address of a direct buffer, valid until the next `trim`.
   std::byte* reach(const core::Exposure& exposure) {
     if (exposure.key == core::Exposure::pointer) return exposure.address();
-    auto& mapping = mappings_[exposure.key];
-    if (!mapping) mapping = arena_.map({exposure.key, exposure.extra});
-    return mapping.get() + exposure.offset;
+    // An output mostly lies in the same allocation as its input.
+    if (exposure.key != last_key_) {
+      auto& mapping = mappings_[exposure.key];
+      if (!mapping) mapping = arena_.map({exposure.key, exposure.extra});
+      last_key_ = exposure.key;
+      last_ = mapping.get();
+    }
+    return last_ + exposure.offset;
   }
 
   /// A freed allocation's pages are gone at once; this bounds the mappings that it leaves.
   void trim() {
-    if (mappings_.size() > max_mappings) mappings_.clear();
+    if (mappings_.size() <= max_mappings) return;
+    mappings_.clear();
+    last_key_ = core::Exposure::staged;
   }
 
  private:
@@ -39,6 +46,8 @@ class PeerMemory {
   bootstrap::Arena& arena_;
   bool one_process_;
   std::unordered_map<std::uint64_t, bootstrap::Mapping> mappings_;
+  std::uint64_t last_key_ = core::Exposure::staged;
+  std::byte* last_ = nullptr;
 };
 
 }  // namespace unisono::shm

@@ -37,7 +37,7 @@ void Pipeline::publish(Counter& counter, std::size_t rounds) {
 }
 
 void Pipeline::stage_early(const core::Task* tasks) {
-  schedule_.emplace(tasks->signature, team_.size(), false, team_.piece_bytes());
+  schedule_.emplace(tasks->signature, team_, false);
   parts_ = tasks->signature.parts;
   for (int part = 0; part < parts_; ++part) party(rank_, part) = {};
   turn_slot(tasks, none, 0);
@@ -63,7 +63,7 @@ void Pipeline::start(const core::Agreed& call) {
                                  return !call.entry(rank, part).is_on_gpu();
                                }));
   if (!staged_early_) {
-    schedule_.emplace(call.signature(), team_.size(), all_direct, team_.piece_bytes());
+    schedule_.emplace(call.signature(), team_, all_direct);
   }
 
   memory_.trim();
@@ -100,7 +100,7 @@ void Pipeline::start(const core::Agreed& call) {
       !replaces_input && outgrows_cache(task.output_bytes, plan.destinations().count());
   const std::size_t longest = call.longest_block();
   rounds_ = schedule_->rounds(longest);
-  is_long_ = rounds_ > 1 || longest >= long_block_bytes;
+  is_long_ = longest >= long_block_bytes;
   staged_ = std::exchange(staged_early_, false) ? 1 : 0;
   worked_ = collected_ = 0;
 }

@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
-#include "bootstrap/arena.hpp"
+#include "bootstrap/team.hpp"
 #include "core/task.hpp"
+#include "reduce/prefetch.hpp"
 
 namespace unisono::shm {
 
@@ -23,29 +24,20 @@ class Schedule {
 
   /// `all_direct` says that no rank has anything to stage. Nothing else may depend on the peers, so
   /// that a rank can stage its first round before it has heard from them.
-  Schedule(const core::Signature& signature, int size, bool all_direct, std::size_t piece_cap)
-      : plan_(signature.plan(size)), parts_(signature.parts), bytes_(signature.block_bytes()) {
+  Schedule(const core::Signature& signature, const bootstrap::Team& team, bool all_direct)
+      : plan_(signature.plan(team.size())),
+        parts_(signature.parts),
+        bytes_(signature.block_bytes()) {
+    const int size = plan_.size();
     // With up to three ranks, the root of a reduction reads no more than a slice's owner moves.
     sliced_ = plan_.has_one_result() &&
               (all_direct || (plan_.folds() && (!plan_.has_root() || size > 3)));
-    const std::size_t grain =
-        plan_.folds() ? std::lcm<std::size_t>(signature.element_size, 64) : 64;
-    slice_ = bootstrap::round_up((bytes_ + size - 1) / size, grain);
     swaps_ = !sliced_ && plan_.is_symmetric() && (plan_.splits_input() || size == 2);
     lanes_ = sliced_ || swaps_ || plan_.splits_input() ? size : 1;
-    const bool one_way = !sliced_ && !plan_.is_symmetric();
-    slots_ = one_way ? 8 : 2;
-
-    const std::size_t pieces = static_cast<std::size_t>(lanes_) * parts_;
-    const std::size_t wanted = std::max(round_bytes / slots_ / pieces, min_piece_bytes);
-    lane_bytes_ = std::min(wanted, staging_bytes / slots_ / pieces) / 64 * 64;
-    const std::size_t step = grain <= lane_bytes_ ? grain : signature.element_size;
-    std::size_t piece = piece_cap == 0 ? lane_bytes_ : std::min(lane_bytes_, piece_cap);
-    // Where data flows one way, the reader idles until the first piece is there.
-    if (one_way && bytes_ != 0)
-      piece = std::min(piece, std::max(bytes_ / slots_, min_piece_bytes / 2));
-    piece_ = std::max(piece / step * step, step);
-    if (all_direct) piece_ = whole;
+    const std::size_t element = plan_.folds() ? signature.element_size : 1;
+    const std::size_t grain = std::lcm<std::size_t>(element, reduce::line_bytes);
+    if (sliced_) slice_ = bootstrap::round_up((bytes_ + size - 1) / size, grain);
+    if (!all_direct) size_pieces(team, element, grain);
   }
 
   [[nodiscard]] bool is_sliced() const { return sliced_; }
@@ -54,7 +46,10 @@ class Schedule {
   [[nodiscard]] std::size_t lane_bytes() const { return lane_bytes_; }
 
   [[nodiscard]] std::size_t rounds(std::size_t longest_block) const {
-    return ((sliced_ ? slice_ : longest_block) + piece_ - 1) / piece_;
+    const std::size_t bytes = sliced_ ? slice_ : longest_block;
+    const std::size_t short_bytes = short_rounds_ * short_piece_;
+    if (bytes < short_bytes) return (bytes + short_piece_ - 1) / short_piece_;
+    return short_rounds_ + (bytes - short_bytes + piece_ - 1) / piece_;
   }
 
   /// The ranks that read from `rank`, or write to it.
@@ -76,18 +71,39 @@ class Schedule {
         round);
   }
   [[nodiscard]] core::Block piece_of(core::Block block, std::size_t round) const {
-    return block.window(round * piece_, piece_);
+    if (round < short_rounds_) return block.window(round * short_piece_, short_piece_);
+    return block.window(short_rounds_ * short_piece_ + (round - short_rounds_) * piece_, piece_);
   }
 
   /// Where that piece lies in the staging memory of the rank that it belongs to.
   [[nodiscard]] std::size_t lane_offset(int worker, int part, std::size_t round) const {
-    const std::size_t lane = round % slots_ * lanes_ + (has_lane_for_each() ? worker : 0);
+    const std::size_t lane = (round & (slots_ - 1)) * lanes_ + (has_lane_for_each() ? worker : 0);
     return (lane * parts_ + part) * lane_bytes_;
   }
 
  private:
-  /// All slots together, sized to stay in a second-level cache with the data that passes through.
-  static constexpr std::size_t round_bytes = std::size_t{512} << 10;
+  void size_pieces(const bootstrap::Team& team, std::size_t element, std::size_t grain) {
+    const bool one_way = !sliced_ && !plan_.is_symmetric();
+    slots_ = one_way ? 8 : 2;
+    const std::size_t pieces = slots_ * lanes_ * parts_;
+    // The slots should stay in a core's own cache, with the data that passes through them.
+    const std::size_t wanted =
+        std::max(team.cache_bytes() / (one_way ? 2 : 4) / pieces, min_piece_bytes);
+    lane_bytes_ =
+        std::min(wanted, staging_bytes / pieces) / reduce::line_bytes * reduce::line_bytes;
+
+    const std::size_t step = grain <= lane_bytes_ ? grain : element;
+    const auto fit = [&](std::size_t bytes) {
+      const std::size_t cap = team.piece_bytes();
+      return std::max((cap == 0 ? bytes : std::min(bytes, cap)) / step * step, step);
+    };
+    piece_ = fit(lane_bytes_);
+    if (one_way) {
+      short_rounds_ = slots_;
+      short_piece_ = fit(std::min(lane_bytes_, min_piece_bytes / 2));
+    }
+  }
+
   /// Below this the flags of a round cost more than its copies.
   static constexpr std::size_t min_piece_bytes = std::size_t{16} << 10;
   static constexpr std::size_t whole = std::size_t{1} << 62;
@@ -98,10 +114,13 @@ class Schedule {
   bool sliced_;
   bool swaps_;
   std::size_t bytes_;
-  std::size_t slice_;
-  std::size_t slots_;
-  std::size_t lane_bytes_;
-  std::size_t piece_;
+  std::size_t slice_ = 0;
+  std::size_t slots_ = 2;  // A power of two.
+  std::size_t lane_bytes_ = 0;
+  std::size_t piece_ = whole;
+  // Where data flows one way, the reader idles until the first piece is there, so those are short.
+  std::size_t short_rounds_ = 0;
+  std::size_t short_piece_ = 0;
 };
 
 }  // namespace unisono::shm
