@@ -4,6 +4,7 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <thread>
 
 #include "device/harness.hpp"
 #include "random/gpu_fixture.hpp"
@@ -139,6 +140,23 @@ TEST_P(TwoDeviceManager, OneSeedReachesDevicesUsedBeforeAndAfter) {
   std::vector<float> expected(memory.size());
   Generator(2, 3).normal(expected);
   EXPECT_EQ(download(memory, stream), expected);
+}
+
+TEST_P(TwoDeviceManager, ADrawMayAskForResourcesWhileAnotherThreadSeeds) {
+  ResourceManager manager({.seed = 1});
+  const auto memory = allocate<float>(10);
+  ParallelGenerator& captured = manager.parallel_generator(first_gpu);
+  capture([&] { captured.normal(on_gpu(memory, stream)); });
+
+  std::jthread seeder;
+  captured.draw(10, stream, [&](const Draws& /*draws*/) {
+    seeder = std::jthread([&] { manager.seed(2); });
+    // The CPU's generators are restarted first; seed() then waits for this draw.
+    while (manager.generator(cpu).state().seed != 2) std::this_thread::yield();
+    EXPECT_EQ(manager.temp_space(first_gpu).acquire(8, stream).size(), 8);
+  });
+  seeder.join();
+  EXPECT_EQ(captured.state().seed, 2);
 }
 
 TEST_P(TwoDeviceManager, RefusesADeviceThatIsNotThere) {

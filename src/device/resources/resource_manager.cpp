@@ -5,6 +5,8 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <utility>
+#include <vector>
 
 #include "unisono/error.hpp"
 
@@ -45,11 +47,14 @@ Kind& next_generator(RoundRobin<Kind>& generators, int copies, const ResourceOpt
   return generators.next(copies, options.seed, stream_of<Kind>(options, generators.turn), device);
 }
 
+using Restarts = std::vector<std::pair<Generator*, GeneratorState>>;
+
 template <class Kind>
-void restart(RoundRobin<Kind>& generators, const ResourceOptions& options) {
+void rewind(RoundRobin<Kind>& generators, const ResourceOptions& options, Restarts& restarts) {
   generators.turn = 0;
   for (std::size_t copy = 0; copy < generators.made.size(); ++copy) {
-    generators.made[copy].set_state({options.seed, stream_of<Kind>(options, copy), 0});
+    restarts.emplace_back(&generators.made[copy],
+                          GeneratorState{options.seed, stream_of<Kind>(options, copy), 0});
   }
 }
 
@@ -64,6 +69,7 @@ void check_copies(const char* name, int copies) {
 
 struct ResourceManager::State {
   ResourceOptions options;
+  std::mutex seeding;  // Taken before `mutex`.
   std::mutex mutex;
   std::map<int, DeviceResources> devices;
 };
@@ -101,12 +107,17 @@ ParallelGenerator& ResourceManager::parallel_generator(Device device) {
 }
 
 void ResourceManager::seed(std::uint64_t seed) {
-  const std::lock_guard lock(state_->mutex);
+  const std::lock_guard seeding(state_->seeding);
+  Restarts restarts;
+  std::unique_lock lock(state_->mutex);
   state_->options.seed = seed;
   for (auto& [index, resources] : state_->devices) {
-    restart(resources.generators, state_->options);
-    restart(resources.parallel_generators, state_->options);
+    rewind(resources.generators, state_->options, restarts);
+    rewind(resources.parallel_generators, state_->options, restarts);
   }
+  // A generator may wait for its GPU, or for a draw whose callback asks this manager for space.
+  lock.unlock();
+  for (const auto& [generator, start] : restarts) generator->set_state(start);
 }
 
 }  // namespace unisono
