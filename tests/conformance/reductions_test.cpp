@@ -35,6 +35,22 @@ SCENARIO(Reductions, LongerThanAllStagingMemory, .sizes = {4, 5}, .placements = 
   check_all(self, cases);
 }
 
+// A rank may reuse its staging memory only once all others have copied the result out of it.
+SCENARIO(Reductions, LongAndShortBackToBack, .sizes = {4}, .placements = staged,
+         .launches = processes, .piece_bytes = 65536) {
+  PreparedCalls calls;
+  for (std::uint64_t seed = 0; seed < 24; ++seed) {
+    calls.emplace_back(self, Case{.kind = seed % 4 == 3 ? reduce_scatter : all_reduce,
+                                  .count = seed % 2 == 0 ? 65000U : 12000U,
+                                  .seed = seed});
+  }
+  for (PreparedCall& call : calls) {
+    self.comm.submit(call.produce());
+    call.consume();
+  }
+  for (PreparedCall& call : calls) call.verify();
+}
+
 SCENARIO(Reductions, EveryTypeAndOperator, .sizes = {1, 2, 5}, .placements = each_engine) {
   std::vector<Case> cases;
   for (Case tested : every_type_and_operator()) {

@@ -253,6 +253,7 @@ bool Engine::try_collect() {
   }
   if (offer_.event == nullptr && queue_.capture == 0)
     link_.watchdog().expect_collective(flag_value_);
+  if (relays_ && relay_.is_finished() && link_.defer(offer_)) return true;
   link_.collect(queue_, offer_, leader, desks_[leader].offer.event, steps_);
   return true;
 }

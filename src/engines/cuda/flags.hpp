@@ -19,6 +19,11 @@ struct Ticket {
   int follower = 0;
 };
 
+/// As a stream compares flags, which wrap.
+inline bool is_behind(std::uint32_t value, std::uint32_t goal) {
+  return static_cast<std::int32_t>(value - goal) < 0;
+}
+
 /// Host memory that all ranks' streams and hosts share: flag words, and a little staging space.
 ///
 /// Outside graphs a word's value only rises. A graph replays constants, so a captured hand-over has

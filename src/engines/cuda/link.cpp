@@ -38,6 +38,8 @@ void Link::launch(const Queue& queue, const reduce::StepList& steps) {
 Offer Link::offer(const Queue& queue, const reduce::StepList& staging,
                   std::optional<Ticket> ticket) {
   chain_.enter(queue);
+  has_offered_in_graph_ |= queue.capture != 0;
+  if (deferred_ && is_staging) await_deferred(queue);
   launch(queue, staging);
   if (!ticket) return {{}, chain_.leave(), {}};
   flags().offer(queue, *ticket);
@@ -61,10 +63,27 @@ device::EventHandle Link::serve(const Queue& queue, std::span<const Offer> offer
   return chain_.leave();
 }
 
+bool Link::defer(const Offer& offer) {
+  if (has_offered_in_graph_) return false;
+  deferred_ = offer.ticket;
+  chain_.leave();
+  return true;
+}
+
+void Link::await_deferred(const Queue& queue) {
+  const Ticket ticket = *std::exchange(deferred_, std::nullopt);
+  if (queue.capture == 0) return flags().await_service(queue, ticket, Flags::leader);
+  // The watchdog sets the word if the leader never does.
+  while (is_behind(flags().word(ticket.done), ticket.value)) {
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  }
+}
+
 void Link::collect(const Queue& queue, const Offer& offer, int server, device::EventHandle served,
                    const reduce::StepList& collecting) {
   chain_.enter(queue);
   if (offer.event == nullptr) {
+    if (deferred_ && deferred_->done == offer.ticket.done) deferred_.reset();
     flags().await_service(queue, offer.ticket, server);
   } else {
     device::runtime().wait(queue.stream, served, device::EventScope::ordinary);

@@ -65,7 +65,13 @@ class Link {
   void collect(const Queue& queue, const Offer& offer, int server, device::EventHandle served,
                const reduce::StepList& collecting);
 
+  /// In place of `collect`, for a round that only guards the staging memory: leaves the wait to
+  /// whatever next writes there, so that the caller's next kernel needs no turn of its own on the
+  /// GPU. Returns false if that could be a graph, which is replayed behind the library's back.
+  bool defer(const Offer& offer);
+
  private:
+  void await_deferred(const Queue& queue);
   void launch(const Queue& queue, const reduce::StepList& steps);
 
   bootstrap::Team& team_;
@@ -76,6 +82,8 @@ class Link {
   std::shared_ptr<Mappings> mappings_;
   std::map<int, std::shared_ptr<void>> staging_;
   std::vector<Ticket> tickets_;
+  std::optional<Ticket> deferred_;
+  bool has_offered_in_graph_ = false;
 };
 
 }  // namespace unisono::cuda

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "bootstrap/thread.hpp"
-#include "engines/cuda/flags.hpp"
 #include "unisono/error.hpp"
 
 namespace unisono::cuda {
@@ -115,8 +114,8 @@ bool Mappings::answer(int owner) {
       return hit;
     });
   }
-  if (region == everything && owner == Flags::leader) {
-    // The leader has not waited for this rank's copies out of the staging memory that it lent.
+  if (region == everything) {
+    // The owner may not have waited for this rank's copies out of the staging memory that it lent.
     for (const Hold& hold : recalled) {
       while (hold.use_count() > 1 && !stopping_) std::this_thread::sleep_for(short_nap);
     }
