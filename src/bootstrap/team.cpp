@@ -57,7 +57,6 @@ void Team::found(Arena& arena, Extent extent, std::size_t piece_bytes,
   const Mapping mapping = arena.map(extent);
   auto* header = reinterpret_cast<Header*>(mapping.get());
   header->piece_bytes = piece_bytes;
-  header->cache_bytes = std::clamp(sysconf(_SC_LEVEL2_CACHE_SIZE), long{1} << 20, long{4} << 20);
   auto* seat = reinterpret_cast<Seat*>(header + 1);
   for (const std::uint32_t process : processes) (seat++)->process = process;
 }

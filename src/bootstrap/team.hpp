@@ -41,8 +41,6 @@ class Team {
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] const std::shared_ptr<Arena>& arena() const { return arena_; }
   [[nodiscard]] std::size_t piece_bytes() const { return header_->piece_bytes; }
-  /// A core's second-level cache, as the founder saw it: cores may differ, but ranks must agree.
-  [[nodiscard]] std::size_t cache_bytes() const { return header_->cache_bytes; }
 
   [[nodiscard]] std::byte* area(std::size_t offset) const;
   [[nodiscard]] Extent area_extent(std::size_t offset, std::size_t bytes) const;
@@ -102,7 +100,6 @@ class Team {
     std::atomic<std::uint32_t> fault;
     std::atomic<int> departed;
     std::size_t piece_bytes;
-    std::size_t cache_bytes;
   };
   struct Seat {
     alignas(line_pair) Bell bell;

@@ -38,9 +38,11 @@ HWY_INLINE std::size_t head_bytes(const std::byte* address, std::size_t bytes,
   return bytes >= least_aligned_bytes && head % element_bytes == 0 ? head : 0;
 }
 
-/// How far ahead of its loads a loop fetches: as far as lets all its buffers share an L1 cache.
-HWY_INLINE std::size_t prefetch_distance(std::size_t buffers) {
-  return std::clamp<std::size_t>(16384 >> std::bit_width(buffers - 1), 256, 4096);
+/// How far ahead of its loads a loop fetches: as far as lets all its buffers share an L1 cache,
+/// and only a small part of short ones, since no work overlaps the first fetches.
+HWY_INLINE std::size_t prefetch_distance(std::size_t buffers, std::size_t bytes) {
+  const std::size_t farthest = std::min<std::size_t>(16384 >> std::bit_width(buffers - 1), 4096);
+  return std::max<std::size_t>(std::min(farthest, bytes / 32 / line_bytes * line_bytes), 256);
 }
 
 /// Reads and writes up to one word at an offset of each buffer.
@@ -165,7 +167,7 @@ class FoldLoop {
   static HWY_NOINLINE void run_blocks(const Fold& fold) {
     if (fold.destinations.empty()) return;
     const std::size_t bytes = fold.bytes;
-    const std::size_t ahead = prefetch_distance(fold.sources.size());
+    const std::size_t ahead = prefetch_distance(fold.sources.size(), bytes);
     if (fold.hints.own_sources) own_first_lines(fold.sources, std::min(bytes, ahead));
     const std::size_t head = head_bytes(fold.destinations[0], bytes, sizeof(Element));
     const std::size_t tail = bytes - (bytes - head) % FullBlock::bytes;
@@ -212,7 +214,7 @@ void relay(std::byte* output, std::byte* slot, const std::byte* input, std::size
   // The slot is always overwritten next, and always read again soon.
   const CacheHints for_slot{.own_sources = true};
   const CacheHints for_others{.stream_destinations = hints.stream_destinations};
-  const std::size_t ahead = prefetch_distance(2);
+  const std::size_t ahead = prefetch_distance(2, bytes);
   own_first_lines({&slot, 1}, std::min(bytes, ahead));
 
   const std::size_t head = head_bytes(hints.stream_destinations ? output : slot, bytes, 1);

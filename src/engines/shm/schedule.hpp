@@ -86,9 +86,7 @@ class Schedule {
     const bool one_way = !sliced_ && !plan_.is_symmetric();
     slots_ = one_way ? 8 : 2;
     const std::size_t pieces = slots_ * lanes_ * parts_;
-    // The slots should stay in a core's own cache, with the data that passes through them.
-    const std::size_t wanted =
-        std::max(team.cache_bytes() / (one_way ? 2 : 4) / pieces, min_piece_bytes);
+    const std::size_t wanted = std::max(slots_bytes * (one_way ? 2 : 1) / pieces, min_piece_bytes);
     lane_bytes_ =
         std::min(wanted, staging_bytes / pieces) / reduce::line_bytes * reduce::line_bytes;
 
@@ -100,10 +98,13 @@ class Schedule {
     piece_ = fit(lane_bytes_);
     if (one_way) {
       short_rounds_ = slots_;
-      short_piece_ = fit(std::min(lane_bytes_, min_piece_bytes / 2));
+      short_piece_ = fit(std::min(lane_bytes_, min_piece_bytes));
     }
   }
 
+  /// A rank's slots should stay in its second-level cache, with its peers' and the data passing
+  /// through.
+  static constexpr std::size_t slots_bytes = std::size_t{256} << 10;
   /// Below this the flags of a round cost more than its copies.
   static constexpr std::size_t min_piece_bytes = std::size_t{16} << 10;
   static constexpr std::size_t whole = std::size_t{1} << 62;
