@@ -15,7 +15,8 @@ class UNISONO_API Store {
 
   virtual void set(const std::string& key, const std::string& value) = 0;
 
-  /// The key's value, or nothing if it is not set within `patience`. It may give up sooner.
+  /// The key's value, or nothing if it is not set within `patience`. It may give up sooner, but
+  /// must return a value that is already set, even with no patience.
   virtual std::optional<std::string> get(const std::string& key,
                                          std::chrono::milliseconds patience) = 0;
 };
