@@ -22,8 +22,8 @@ add_compile_options(
 
 if(UNISONO_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    # Machine code for Hopper; the driver compiles the PTX once for any other GPU from Turing on.
-    set(CMAKE_CUDA_ARCHITECTURES 75-virtual 90-real)
+    # Machine code for Ampere, Ada and Hopper; for others the driver compiles the PTX, once.
+    set(CMAKE_CUDA_ARCHITECTURES 75-virtual 80-real 90-real)
   endif()
   set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_VISIBILITY_PRESET hidden)

@@ -37,7 +37,8 @@ def unisono_run(size: int) -> list[str]:
 
 
 def mpirun(program: Path) -> Launcher:
-    return lambda size: [str(program), "-n", str(size)]
+    # Open MPI takes its prefix from the path, and refuses the "/" that a link from /bin gives.
+    return lambda size: [str(program.parent.resolve() / program.name), "-n", str(size)]
 
 
 def torchrun(program: Path, *options: str) -> Launcher:

@@ -218,7 +218,9 @@ SCENARIO(BadArguments, GpuBufferWithoutCuda, .sizes = {2}, .placements = ordinar
   } else {
     expect_error<MismatchError>([&] { self.comm.all_reduce(data); }, phrases);
   }
-  expect_error<DeviceError>([&] { std::ignore = self.comm.allocate<float>(4, Device::cuda(99)); });
+  expect_error(has_cuda ? typeid(InvalidArgument) : typeid(DeviceError),
+               error_of([&] { std::ignore = self.comm.allocate<float>(4, Device::cuda(99)); }),
+               {has_cuda ? "cuda:99" : "CUDA"});
   check(self, {});
 }
 
