@@ -1,4 +1,5 @@
 #include <condition_variable>
+#include <latch>
 #include <map>
 #include <mutex>
 #include <numeric>
@@ -33,10 +34,14 @@ class MapStore : public Store {
 };
 
 void on_threads(int count, const std::function<void(int)>& body) {
+  std::latch started(count);  // Ranks that wait would slow down the starting of the others.
   std::vector<std::jthread> all;
   all.reserve(count);
   for (int rank = 0; rank < count; ++rank) {
-    all.emplace_back([&, rank] { EXPECT_NO_THROW(body(rank)) << rank_phrase(rank); });
+    all.emplace_back([&, rank] {
+      started.arrive_and_wait();
+      EXPECT_NO_THROW(body(rank)) << rank_phrase(rank);
+    });
   }
 }
 
