@@ -105,7 +105,7 @@ SCENARIO(Repeats, ThenABadArgument, .sizes = {2}, .placements = ordinary) {
   };
   for (const auto& [input, output, cause] : bad_calls) {
     for (const std::size_t first : {10, 20, 30, 10}) self.comm.all_reduce(at(0), at(first));
-    const std::vector<int> before = memory;
+    const std::vector before(memory.begin(), memory.end());
     if (self.rank == 0) {
       const Call call{.kind = all_reduce, .input = input, .output = output};
       expect_error<InvalidArgument>([&] { self.comm.submit(call); }, {cause});
