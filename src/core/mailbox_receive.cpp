@@ -14,6 +14,7 @@ namespace {
 template <class T>
 T value_of(std::span<const std::byte> payload) {
   T value;
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): an event handle is a pointer.
   std::memcpy(&value, payload.data(), sizeof value);
   return value;
 }
