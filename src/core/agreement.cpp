@@ -69,6 +69,12 @@ void check_blocks(const Agreed& call) {
 
 Route route_with_gpu(const Agreed& call) {
   const Details& first = call.details(0);
+  if (call.all_of(call.everyone(), [&](int rank, int part) {
+        const Details& details = call.details(rank, part);
+        return details.gpu == first.gpu && (details.capture != 0) == (first.capture != 0);
+      })) {
+    return Route::gpu;
+  }
   const bool one_gpu = call.all_of(call.everyone(), [&](int rank, int part) {
     return call.details(rank, part).gpu == first.gpu;
   });
@@ -88,7 +94,7 @@ Route route_with_gpu(const Agreed& call) {
       }
     }
   }
-  return one_gpu ? Route::gpu : Route::pipeline;
+  return Route::pipeline;
 }
 
 [[gnu::noinline]] Route settle_route(const Agreed& call, const Route* routes) {

@@ -117,6 +117,12 @@ class RecordWriter {
   [[nodiscard]] std::size_t used() const { return used_; }
   [[nodiscard]] std::size_t used_without_payloads() const { return used_ - payload_bytes_; }
 
+  /// Neighbouring buffers mostly lie in one GPU allocation, whose handle is then posted once.
+  struct {
+    std::uint64_t key = Exposure::staged;
+    std::uint16_t place = 0;
+  } last_handle;
+
  private:
   std::uint16_t claim(std::size_t bytes, std::size_t alignment) {
     const std::size_t offset = (used_ + alignment - 1) & ~(alignment - 1);

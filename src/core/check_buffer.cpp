@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "device/runtime.hpp"
+#include "engines/cuda/registry.hpp"
 #include "unisono/error.hpp"
 
 namespace unisono::core {
@@ -13,6 +14,9 @@ namespace {
 constexpr std::size_t max_buffer_bytes = std::size_t{1} << 54;
 
 Device gpu_holding(CallKind kind, const void* data, const char* what) {
+  // Quicker than asking the driver.
+  if (const auto* region = cuda::find_region(static_cast<const std::byte*>(data), 1))
+    return region->device;
   const auto index = device::runtime().device_of(data);
   if (!index) refuse(kind, "{} is not GPU memory, but was passed as such", what);
   return Device::cuda(*index);

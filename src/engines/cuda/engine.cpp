@@ -25,7 +25,10 @@ void Engine::describe(const core::Task& task, core::Entry& entry, core::RecordWr
   const auto expose = [&](const std::byte* data, std::size_t bytes) {
     Remote remote = link_.mappings().lend(data, bytes, leader);
     if (remote.exposure.key > core::Exposure::pointer) {
-      remote.exposure.extra = writer.append(&remote.handle);
+      if (writer.last_handle.key != remote.exposure.key) {
+        writer.last_handle = {remote.exposure.key, writer.append(&remote.handle)};
+      }
+      remote.exposure.extra = writer.last_handle.place;
     }
     return remote.exposure;
   };

@@ -38,9 +38,9 @@ Remote Mappings::lend_staging(const std::byte* data) {
 }
 
 Remote Mappings::lend_region(const std::byte* data, std::size_t bytes) {
-  const auto region = find_region(data, bytes);
-  if (!region) return {};
-  region->lend_through(shared_from_this());
+  Region* region = find_region(data, bytes);
+  if (region == nullptr) return {};
+  if (std::exchange(last_lent_, region->id) != region->id) region->lend_through(shared_from_this());
   return {{region->id, static_cast<std::uint64_t>(data - region->exported.base)},
           region->exported.handle};
 }

@@ -67,6 +67,8 @@ class Mappings : public Lender, public std::enable_shared_from_this<Mappings> {
   const Chain& chain_;
   device::ProcessMark mark_;
 
+  std::uint64_t last_lent_ = 0;
+
   std::mutex recall_mutex_;
   bool closed_ = false;
 

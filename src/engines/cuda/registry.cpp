@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 
 #include "bootstrap/arena.hpp"
@@ -19,6 +20,7 @@ struct Registry {
   std::mutex mutex;
   std::map<const std::byte*, std::shared_ptr<cuda::Region>, std::greater<>> regions;
   std::uint64_t last_id = core::Exposure::pointer;
+  std::atomic<std::uint64_t> removals{0};
 };
 
 /// Never destroyed: allocators deregister memory while the process exits.
@@ -57,6 +59,7 @@ bool register_gpu_memory(const void* data, std::size_t bytes) {
   region->id = ++all.last_id;
   region->data = first;
   region->bytes = bytes;
+  region->device = Device::cuda(*index);
   region->exported = *exported;
   all.regions[first] = std::move(region);
   return true;
@@ -68,6 +71,7 @@ bool deregister_gpu_memory(const void* data) {
   const auto node = all.regions.extract(static_cast<const std::byte*>(data));
   lock.unlock();
   if (node.empty()) return false;
+  ++all.removals;
 
   cuda::Region& region = *node.mapped();
   lock = std::unique_lock(region.mutex);
@@ -88,12 +92,24 @@ void Region::lend_through(const std::shared_ptr<Lender>& lender) {
   lenders.push_back(lender);
 }
 
-std::shared_ptr<Region> find_region(const std::byte* data, std::size_t bytes) {
+Region* find_region(const std::byte* data, std::size_t bytes) {
+  // A call asks several times, and the next mostly for the same region; that needs no lock.
+  thread_local struct {
+    std::shared_ptr<Region> region;
+    std::uint64_t removals = 0;
+  } last;
+  const auto holds = [&](const Region& region) {
+    return data >= region.data && data + bytes <= region.data + region.bytes;
+  };
   Registry& all = registry();
+  const std::uint64_t removals = all.removals;
+  if (last.region && last.removals == removals && holds(*last.region)) return last.region.get();
+
   const std::lock_guard lock(all.mutex);
   const auto found = all.regions.lower_bound(data);
-  if (found == all.regions.end() || data + bytes > found->first + found->second->bytes) return {};
-  return found->second;
+  if (found == all.regions.end() || !holds(*found->second)) return nullptr;
+  last = {found->second, removals};
+  return last.region.get();
 }
 
 std::shared_ptr<void> allocate_registered(Device device, std::size_t bytes) {

@@ -20,6 +20,7 @@ struct Region {
   std::uint64_t id = 0;  ///< Never reused in this process.
   const std::byte* data = nullptr;
   std::size_t bytes = 0;
+  Device device;
   device::Export exported;
 
   std::mutex mutex;
@@ -28,8 +29,8 @@ struct Region {
   void lend_through(const std::shared_ptr<Lender>& lender);
 };
 
-/// The registered region that holds the whole range, or null.
-std::shared_ptr<Region> find_region(const std::byte* data, std::size_t bytes);
+/// The registered region that holds the whole range, or null; valid until this thread asks again.
+Region* find_region(const std::byte* data, std::size_t bytes);
 
 /// Registered memory, which is deregistered and freed when dropped.
 std::shared_ptr<void> allocate_registered(Device device, std::size_t bytes);

@@ -30,7 +30,8 @@ class LeaderSteps {
         call_(*window.call),
         plan_(call_.plan()),
         segments_(segments),
-        reach_(reach) {}
+        reach_(reach),
+        is_one_block_(plan_.has_one_result() || plan_.is_scan()) {}
 
   void add() {
     if (plan_.is_scan()) return add_scan();
@@ -41,6 +42,7 @@ class LeaderSteps {
 
  private:
   [[nodiscard]] Block sent(int source, int destination) const {
+    if (is_one_block_) return {window_.from, window_.width};
     return call_.layout(source).sent_to(destination).window(window_.from, window_.width);
   }
 
@@ -54,8 +56,8 @@ class LeaderSteps {
   [[nodiscard]] std::byte* output(int source, int destination, int part = 0) const {
     const core::Exposure& exposure = call_.details(destination, part).output;
     if (exposure.is_direct()) {
-      return reach_(call_, destination, exposure) +
-             call_.layout(destination).received_from(source).offset + window_.from;
+      return reach_(call_, destination, exposure) + window_.from +
+             (is_one_block_ ? 0 : call_.layout(destination).received_from(source).offset);
     }
     return base_of(segments_[destination], window_) +
            window_.output_lane(destination, part, source);
@@ -154,6 +156,7 @@ class LeaderSteps {
   const core::Plan& plan_;
   std::span<const Segments> segments_;
   const Reach& reach_;
+  const bool is_one_block_;  // Then no offsets need looking up.
 };
 
 }  // namespace
