@@ -153,8 +153,8 @@ void Mailbox::inspect(Transfer& transfer, bootstrap::Clock::time_point now, Surv
 
   const std::string text =
       fmt::format("timed out after {} ms in {}", team_.timeout().count(), describe(transfer));
-  if (transfer.sends() || transfer.id != 0) {
-    // The peer knows of this transfer, and might touch its buffer later.
+  if (transfer.sends() || transfer.id != 0 || transfer.tag < 0) {
+    // The peer might touch the buffer later; or a late charter would be taken for the next one.
     team_.fail(bootstrap::Fault::stalled, transfer.peer, text);
   } else {
     withdraw(transfer, std::make_exception_ptr(TimeoutError(transfer.peer, text)));

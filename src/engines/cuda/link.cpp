@@ -58,7 +58,8 @@ device::EventHandle Link::serve(const Queue& queue, std::span<const Offer> offer
     }
   }
   if (!tickets_.empty()) flags().await_offers(queue, tickets_);
-  launch(queue, steps);
+  // A rank of this process whose call has failed may free its buffers at once.
+  team_.visit_peers([&] { launch(queue, steps); });
   if (!tickets_.empty()) flags().serve(queue, tickets_);
   return chain_.leave();
 }
