@@ -38,11 +38,13 @@ HWY_INLINE std::size_t head_bytes(const std::byte* address, std::size_t bytes,
   return bytes >= least_aligned_bytes && head % element_bytes == 0 ? head : 0;
 }
 
-/// How far ahead of its loads a loop fetches: as far as lets all its buffers share an L1 cache,
-/// and only a small part of short ones, since no work overlaps the first fetches.
+/// How far ahead of its loads a loop fetches: at most so far that all its buffers share an L1
+/// cache. No work overlaps the first fetches, so many short buffers get less.
 HWY_INLINE std::size_t prefetch_distance(std::size_t buffers, std::size_t bytes) {
-  const std::size_t farthest = std::min<std::size_t>(16384 >> std::bit_width(buffers - 1), 4096);
-  return std::max<std::size_t>(std::min(farthest, bytes / 32 / line_bytes * line_bytes), 256);
+  const auto halvings = static_cast<int>(std::bit_width(buffers - 1));
+  const std::size_t farthest = std::clamp(16384 >> halvings, 256, 4096);
+  const std::size_t nearest = std::clamp(8192 >> 2 * halvings, 256, 2048);
+  return std::clamp(bytes / 32 / line_bytes * line_bytes, nearest, farthest);
 }
 
 /// Reads and writes up to one word at an offset of each buffer.
