@@ -15,6 +15,9 @@ using bootstrap::Clock;
 /// Nothing rings when the GPU finishes.
 constexpr std::chrono::microseconds gpu_poll_interval{100};
 
+/// How often the library's thread looks for work unasked, while small calls keep coming.
+constexpr std::chrono::microseconds linger_interval{200};
+
 }  // namespace
 
 void Progress::run_in_turn(Operations operations, std::unique_lock<DriveLock>& lock) {
@@ -91,6 +94,19 @@ void Progress::wake() {
     if (has_stopped) drive(Clock::now(), std::unique_lock(drive_mutex_));
   }
   team_.bell().announce();
+}
+
+void Progress::begin_small_call() {
+  std::unique_lock lock(drive_mutex_, std::try_to_lock);
+  if (!lock || in_flight_ != 1 || !driver_.is_idle()) {
+    lock = {};
+    return wake();
+  }
+  take_inbox();
+  driver_.advance();
+  report(lock);
+  has_had_small_call_.store(true, std::memory_order_relaxed);
+  if (in_flight_ != 0 && !is_lingering_) wake();
 }
 
 void Progress::take_inbox() {
@@ -197,7 +213,13 @@ void Progress::serve() {
   for (;;) {
     {
       std::unique_lock lock(mutex_);
-      wanted_.wait(lock, [&] { return is_wanted() || stopping_; });
+      is_lingering_ = has_had_small_call_.exchange(false);
+      const auto is_due = [&] { return is_wanted() || stopping_; };
+      if (is_lingering_) {
+        wanted_.wait_for(lock, linger_interval, is_due);
+      } else {
+        wanted_.wait(lock, [&] { return is_due() || has_had_small_call_; });
+      }
       if (stopping_) return;
     }
     drive_until([&] { return !is_wanted(); }, false, false);

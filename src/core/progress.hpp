@@ -57,6 +57,9 @@ class Progress {
   /// Hands over asynchronous operations. Unless the caller attends, `wake` must follow.
   void start(Operations operations);
   void wake();
+  /// In place of `wake`, for one small host call, which waking a thread would cost more than. If it
+  /// is the only call, it is posted here; the caller will likely wait for it soon.
+  void begin_small_call();
 
   /// While one exists, the library's thread leaves the driving to the caller.
   class Attendance {
@@ -121,6 +124,8 @@ class Progress {
   std::atomic<int> attendants_{0};
   std::atomic<bool> has_inbox_{false};
   std::atomic<bool> has_watched_{false};
+  std::atomic<bool> has_had_small_call_{false};
+  std::atomic<bool> is_lingering_{false};  // The thread will look for work without being woken.
   std::atomic<bool> stopping_{false};
 
   std::mutex mutex_;  // Guards the rest; it is never held for long.

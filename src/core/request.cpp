@@ -118,7 +118,18 @@ void Request::issue() {
 void Request::start() {
   prepare(true, false);
   issue();
+  if (is_one_small_call()) return shares_.front().rank->progress().begin_small_call();
   for (const Share& share : shares_) share.rank->progress().wake();
+}
+
+bool Request::is_one_small_call() const {
+  const Share& share = shares_.front();
+  if (shares_.size() != 1 || uses_gpu_ || share.tasks.size() + share.transfers.size() != 1)
+    return false;
+  const Task& task = share.tasks.empty() ? share.transfers.front().task : share.tasks.front();
+  // A user's operator may take any time, or a lock that the caller holds.
+  return task.signature.op != Op::custom &&
+         std::max(task.input_bytes, task.output_bytes) <= shm::Engine::min_direct_bytes;
 }
 
 void Request::run(bool blocks) {

@@ -65,6 +65,7 @@ class Request : public std::enable_shared_from_this<Request> {
   void prepare(bool detaches, bool blocks);
   void issue();
   void issue_and_await();
+  [[nodiscard]] bool is_one_small_call() const;
   void drive_together();
   void await_host();
   void join(std::optional<StreamView> stream);
