@@ -1,6 +1,7 @@
 #include "bootstrap/team.hpp"
 
 #include <fmt/core.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <bit>
@@ -118,6 +119,16 @@ Presence Team::presence(int rank) const {
 }
 
 void Team::leave() { seats_[rank_].has_left = true; }
+
+void Team::show_life(Clock::time_point now) {
+  Seat& own = seats_[rank_];
+  own.core = sched_getcpu();
+  own.life_sign = now;
+  is_crowded_ =
+      lacks_cores_ || std::any_of(seats_, seats_ + size_, [&](const Seat& seat) {
+        return &seat != &own && seat.core == own.core && now - seat.life_sign.load() < 3 * tick;
+      });
+}
 
 void Team::fail(Fault fault, int culprit, std::string_view message) {
   const std::lock_guard lock(shared_->mutex);

@@ -69,8 +69,14 @@ class Team {
   void leave();
 
   /// A waiting rank shows that it is alive, which tells it from the one that holds all up.
-  void show_life(Clock::time_point now) const { seats_[rank_].life_sign = now; }
+  void show_life(Clock::time_point now);
   [[nodiscard]] Clock::time_point life_sign(int rank) const { return seats_[rank].life_sign; }
+
+  /// Whether a peer may need this thread's core: ranks outnumber cores, or the scheduler had two on
+  /// this one at their last signs of life.
+  [[nodiscard]] bool is_crowded() const { return is_crowded_.load(std::memory_order_relaxed); }
+  /// Once all ranks have joined.
+  void count_cores() { is_crowded_ = lacks_cores_ = arena_->ranks_outnumber_cores(); }
 
   [[nodiscard]] bool has_failed() const { return header_->fault.load() != 0; }
   /// Fails the team, unless it has failed already.
@@ -106,6 +112,7 @@ class Team {
     std::atomic<std::uint32_t> process;
     std::atomic<bool> has_left;
     alignas(line_pair) std::atomic<bool> visiting;
+    std::atomic<int> core;
     std::atomic<Clock::time_point> life_sign;
     std::array<char, 496> report;
   };
@@ -128,6 +135,8 @@ class Team {
   int rank_;
   int size_;
   int news_for_ = nobody;
+  bool lacks_cores_ = false;
+  std::atomic<bool> is_crowded_{false};
   std::atomic<std::chrono::milliseconds> timeout_{Settings{}.timeout};
   device::ProcessMark mark_;
 };

@@ -176,7 +176,7 @@ void Progress::drive_until(const std::function<bool()>& done, bool polls_gpu,
                            bool is_callers_thread) {
   if (done()) return;
   // The library's thread shares its core with the application.
-  Backoff backoff(crowded_ || !is_callers_thread);
+  Backoff backoff(team_.is_crowded() || !is_callers_thread);
   Clock::time_point interrupt_due = Clock::now() + bootstrap::tick;
   do {
     const auto now = Clock::now();

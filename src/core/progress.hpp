@@ -15,17 +15,15 @@ namespace unisono::core {
 class Progress {
  public:
   Progress(bootstrap::Team& team, std::function<void()> check_interrupt)
-      : team_(team),
-        driver_(team),
-        check_interrupt_(std::move(check_interrupt)),
-        crowded_(team.arena()->ranks_outnumber_cores()) {}
+      : team_(team), driver_(team), check_interrupt_(std::move(check_interrupt)) {}
 
   /// Runs a collective by its shortcut, if it has one and no other operation is in the way.
   bool run_shortcut(const Call& call) {
     if (!Shortcuts::may_serve(call)) return false;
     std::unique_lock lock(drive_mutex_, std::try_to_lock);
     if (!lock || in_flight_.load(std::memory_order_acquire) != 0) return false;
-    const auto attempt = driver_.try_shortcut(call, crowded_ ? 0 : fast_tries * spins_per_try);
+    const auto attempt =
+        driver_.try_shortcut(call, team_.is_crowded() ? 0 : fast_tries * spins_per_try);
     if (attempt == Sequencer::Attempt::posted) finish_posted(call, lock);
     return attempt != Sequencer::Attempt::none;
   }
@@ -40,8 +38,9 @@ class Progress {
       operation->is_driven_by_owner = true;
       driver_.admit(*operation);
     }
-    for (int tries = crowded_ ? 1 : fast_tries; tries > 0; --tries) {
-      driver_.advance(crowded_ ? 0 : spins_per_try);
+    const bool crowded = team_.is_crowded();
+    for (int tries = crowded ? 1 : fast_tries; tries > 0; --tries) {
+      driver_.advance(crowded ? 0 : spins_per_try);
       if (are_finished(operations)) return;
       relax();
     }
@@ -93,7 +92,6 @@ class Progress {
 
   /// Whether the host has yet to finish any operation other than a rejection.
   [[nodiscard]] bool has_calls_on_buffers();
-  [[nodiscard]] bool is_crowded() const { return crowded_; }
   std::shared_ptr<GpuEngines> gpu_if_any();
 
  private:
@@ -118,7 +116,6 @@ class Progress {
   DriveLock drive_mutex_;
   Driver driver_;
   const std::function<void()> check_interrupt_;
-  const bool crowded_;
 
   std::atomic<std::size_t> in_flight_{0};  // Asynchronous operations, and watched requests.
   std::atomic<int> attendants_{0};

@@ -19,6 +19,7 @@ std::size_t team_bytes(int size) { return Team::extent_bytes(size, Areas(size).e
 Rank::Rank(std::unique_ptr<Team> team, const Settings& settings)
     : team_(std::move(team)), settings_(settings), progress_(*team_, settings.check_interrupt) {
   team_->set_timeout(settings.timeout);
+  team_->count_cores();
 }
 
 std::shared_ptr<Rank> Rank::make(std::unique_ptr<Team> team, const Settings& settings) {

@@ -164,7 +164,7 @@ void Request::issue_and_await() {
 }
 
 void Request::drive_together() {
-  Backoff backoff(shares_.front().rank->progress().is_crowded());
+  Backoff backoff(shares_.front().rank->team().is_crowded());
   while (!is_queued()) {
     const auto now = Clock::now();
     bool moved = false;
