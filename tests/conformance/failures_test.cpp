@@ -297,6 +297,45 @@ SCENARIO(Aborted, AmidLargeTraffic, .placements = each_mix) {
   expect_broken(self);
 }
 
+// In a relay each rank's kernels use all ranks' staging memory. Rank 1 looks away in the middle of
+// one, and still has a round to queue when rank 2 has aborted and wants its memory back.
+SCENARIO(Aborted, AndClosedAmidRelay, .sizes = {4}, .placements = staged, .launches = processes,
+         .gpus = simulated) {
+  TestBuffer data(self, 100'000, 0);
+  const Buffer all = data.produce();
+  for (int attempt = 0; attempt < 8; ++attempt) {
+    const int step = 2 * attempt;
+    bool is_armed = false;
+    const auto look_away = [&] {
+      if (!std::exchange(is_armed, false)) return;
+      std::this_thread::sleep_for(2ms);
+      self.board.counter = step + 1;
+      const auto deadline = std::chrono::steady_clock::now() + 10ms;
+      while (self.board.counter == step + 1 && std::chrono::steady_clock::now() < deadline) {
+        std::this_thread::sleep_for(100us);
+      }
+    };
+    Communicator comm = self.join_again(
+        {.timeout = call_timeout, .piece_bytes = 256, .check_interrupt = look_away});
+    comm.blocking().all_reduce(on_gpu(Buffer(all.data, 1024, all.type), self.stream), Op::max);
+    self.meet();
+    if (self.rank == 2) {
+      comm.async().all_reduce(all, Op::max);
+      await([&] { return self.board.counter == step + 1; });
+      comm.abort();
+      comm.close();
+      self.board.counter = step + 2;
+    } else {
+      is_armed = self.rank == 1;
+      expect_blame<PeerError>(2, [&] {
+        while (true) comm.all_reduce(all, Op::max);
+      });
+    }
+    self.gpu->synchronize(self.stream);
+    self.meet();
+  }
+}
+
 SCENARIO(Aborted, ByUnwindingWithCallsUnfinished, .sizes = {2}, .placements = ordinary) {
   if (self.rank == 0) {
     expect_error<std::logic_error>([&] {

@@ -86,7 +86,7 @@ bool Engine::advance() {
 
 void Engine::release_staging() {
   if (std::exchange(holds_staging_, false)) link_.is_staging = false;
-  loan_.reset();
+  loans_.clear();
 }
 
 void Engine::plan_round() {
@@ -103,6 +103,12 @@ void Engine::publish_loan() {
   desk.loan = link_.mappings().lend_staging(link_.staging(queue_.device));
   desk.loan_round = round_;
   team_.notify_all();
+}
+
+std::byte* Engine::borrow_loan(int lender) {
+  const Remote& loan = desks_[lender].loan;
+  return link_.mappings().borrow(lender, loan.exposure, loan.handle, queue_.device,
+                                 &loans_.emplace_back());
 }
 
 bool Engine::stages(int rank) const {
@@ -144,18 +150,13 @@ bool Engine::try_map_pool() {
     return false;
   }
   for (const int rank : ranks.each()) {
-    const Remote& loan = desks_[rank].loan;
-    relay_.pool.push_back(
-        rank == team_.rank()
-            ? link_.staging(queue_.device)
-            : link_.mappings().borrow(rank, loan.exposure, loan.handle, queue_.device));
+    relay_.pool.push_back(rank == team_.rank() ? link_.staging(queue_.device) : borrow_loan(rank));
   }
   return true;
 }
 
 bool Engine::try_stage(Remote& memory) {
-  const Desk& lender = desks_[leader];
-  if (link_.is_staging || (rounds_.uses(Segment::loan) && lender.loan_round != round_))
+  if (link_.is_staging || (rounds_.uses(Segment::loan) && desks_[leader].loan_round != round_))
     return false;
   link_.is_staging = holds_staging_ = true;
   std::byte* own = nullptr;
@@ -164,10 +165,7 @@ bool Engine::try_stage(Remote& memory) {
     own = link_.staging(queue_.device);
     memory = link_.mappings().lend_staging(own);
   }
-  if (rounds_.uses(Segment::loan)) {
-    loan = link_.mappings().borrow(leader, lender.loan.exposure, lender.loan.handle, queue_.device,
-                                   &loan_);
-  }
+  if (rounds_.uses(Segment::loan)) loan = borrow_loan(leader);
   segments_ = segments_of(team_.rank(), own, loan);
   for (const Window& window : windows_) add_staging_steps(steps_, window, team_.rank(), segments_);
   return true;

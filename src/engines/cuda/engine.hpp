@@ -45,6 +45,8 @@ class Engine {
 
   void plan_round();
   void publish_loan();
+  /// Stays mapped until `release_staging`, even if the lender fails and closes.
+  std::byte* borrow_loan(int lender);
   bool try_map_pool();
   bool try_stage(Remote& memory);
   bool try_offer();
@@ -72,6 +74,7 @@ class Engine {
   Phase phase_ = Phase::plan;
   std::span<const Window> windows_;
   reduce::StepList steps_;
+  std::vector<Mappings::Hold> loans_;
 
   // The leader's.
   std::vector<Offer> offers_;
@@ -80,7 +83,6 @@ class Engine {
   // A follower's.
   Offer offer_;
   Segments segments_{};
-  Mappings::Hold loan_;
   bool holds_staging_ = false;
 };
 
