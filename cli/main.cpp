@@ -5,6 +5,7 @@
 #include <span>
 
 #include "bench/command.hpp"
+#include "decimal.hpp"
 #include "run/job.hpp"
 #include "unisono/settings.hpp"
 #include "unisono/version.hpp"
@@ -47,10 +48,12 @@ void add_run_command(CLI::App& app, Job& job, Words tail) {
   run->footer("The command follows the options: unisono run -n 4 -- python train.py");
   run->add_option("-n,--ranks", job.size, "How many ranks to start")
       ->required()
+      ->transform(without_leading_zeros)
       ->check(CLI::Range(1, max_ranks));
   run->add_flag("-l,--label", job.label, "Put [RANK] before each line of output");
   run->add_flag("--bind", job.bind, "Give each rank its own share of the cores");
   run->add_option("--master-port", job.master_port, "MASTER_PORT; a free port if not given")
+      ->transform(without_leading_zeros)
       ->check(CLI::Range(1, 65535));
   add_seconds(*run, "--grace", job.grace, "Time from a rank's failure to SIGTERM for the others");
   add_seconds(*run, "--kill-after", job.kill_after, "Time from a signal to stop to SIGKILL");

@@ -5,6 +5,7 @@
 
 #include "bench/ranks.hpp"
 #include "bench/sizes.hpp"
+#include "decimal.hpp"
 #include "run/job.hpp"
 #include "unisono/error.hpp"
 #include "unisono/settings.hpp"
@@ -71,6 +72,7 @@ void add_bench_command(CLI::App& app) {
   auto* ranks = bench
                     ->add_option("-n,--ranks", placement->ranks,
                                  "Start this many ranks, where no launcher has")
+                    ->transform(without_leading_zeros)
                     ->check(CLI::Range(1, max_ranks));
   bench->add_flag("--threads", placement->threads, "Make them threads, not processes")
       ->needs(ranks);

@@ -57,6 +57,10 @@ class Arguments(unittest.TestCase):
             result = run("-n", "1", *mark, "printf", "%s|", *words)
             self.assertEqual(result.stdout, b"|".join(words) + b"|")
 
+    def test_numbers_with_leading_zeros_are_decimal(self) -> None:
+        result = run(*shell("-n 010 --master-port 08080", "echo $WORLD_SIZE $MASTER_PORT"))
+        self.assertEqual(lines(result.stdout), ["10 8080"] * 10)
+
     def test_a_mistake_is_named(self) -> None:
         mistakes = {
             "-- true": "--ranks",
