@@ -97,6 +97,7 @@ class Team {
   }
   /// After a fault: once this returns, no thread of this process touches this rank's buffers.
   void await_visitors() const;
+  [[nodiscard]] bool is_visiting() const { return seats_[rank_].visiting; }
 
  private:
   static constexpr int nobody = -1;

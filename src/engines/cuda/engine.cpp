@@ -100,7 +100,7 @@ void Engine::plan_round() {
 
 void Engine::publish_loan() {
   Desk& desk = desks_[team_.rank()];
-  desk.loan = link_.mappings().lend_staging(link_.staging(queue_.device));
+  desk.loan = link_.mappings().lend_staging(link_.staging(queue_));
   desk.loan_round = round_;
   team_.notify_all();
 }
@@ -123,7 +123,7 @@ bool Engine::stages(int rank) const {
 
 Segments Engine::segments_of(int rank, std::byte* own, std::byte* loan) {
   return {own, loan == nullptr ? nullptr : loan + (rank - 1) * rounds_.loan_bytes(),
-          link_.flags().host_staging(rank)};
+          link_.flags().host_staging(rank, queue_)};
 }
 
 void Engine::publish(const Offer& offer) {
@@ -150,7 +150,7 @@ bool Engine::try_map_pool() {
     return false;
   }
   for (const int rank : ranks.each()) {
-    relay_.pool.push_back(rank == team_.rank() ? link_.staging(queue_.device) : borrow_loan(rank));
+    relay_.pool.push_back(rank == team_.rank() ? link_.staging(queue_) : borrow_loan(rank));
   }
   return true;
 }
@@ -162,7 +162,7 @@ bool Engine::try_stage(Remote& memory) {
   std::byte* own = nullptr;
   std::byte* loan = nullptr;
   if (rounds_.uses(Segment::own)) {
-    own = link_.staging(queue_.device);
+    own = link_.staging(queue_);
     memory = link_.mappings().lend_staging(own);
   }
   if (rounds_.uses(Segment::loan)) loan = borrow_loan(leader);
@@ -202,7 +202,7 @@ void Engine::add_steps_over_all_ranks() {
                     rounds_.uses(Segment::own)
                         ? link_.mappings().borrow(rank, own.exposure, own.handle, queue_.device)
                         : nullptr,
-                    rounds_.uses(Segment::loan) ? link_.staging(queue_.device) : nullptr);
+                    rounds_.uses(Segment::loan) ? link_.staging(queue_) : nullptr);
   }
 
   // Most buffers lie in the same allocation as their rank's one before.
@@ -252,10 +252,13 @@ bool Engine::try_collect() {
       add_collecting_steps(steps_, window, team_.rank(), segments_);
     }
   }
-  if (offer_.event == nullptr && queue_.capture == 0)
-    link_.watchdog().expect_collective(flag_value_);
-  if (relays_ && relay_.is_finished() && link_.defer(offer_)) return true;
-  link_.collect(queue_, offer_, leader, desks_[leader].offer.event, steps_);
+  const bool has_rising_flag = offer_.event == nullptr && queue_.capture == 0;
+  if (has_rising_flag) link_.watchdog().expect_collective(flag_value_);
+  if (has_rising_flag && relays_ && relay_.is_finished()) {
+    link_.defer(offer_);
+  } else {
+    link_.collect(queue_, offer_, leader, desks_[leader].offer.event, steps_);
+  }
   return true;
 }
 

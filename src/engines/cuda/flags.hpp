@@ -19,19 +19,14 @@ struct Ticket {
   int follower = 0;
 };
 
-/// As a stream compares flags, which wrap.
-inline bool is_behind(std::uint32_t value, std::uint32_t goal) {
-  return static_cast<std::int32_t>(value - goal) < 0;
-}
-
 /// Host memory that all ranks' streams and hosts share: flag words, and a little staging space.
 ///
 /// Outside graphs a word's value only rises. A graph replays constants, so a captured hand-over has
 /// words of its own, which the graph sets to 1 and back to 0.
 class Flags {
  public:
-  /// What each rank can stage without GPU memory.
-  static constexpr std::size_t host_staging_bytes = std::size_t{32} << 10;
+  /// What each rank can stage without GPU memory; as much again for graphs, see Link::staging.
+  static constexpr std::size_t host_staging_bytes = std::size_t{24} << 10;
   static constexpr int leader = 0;
 
   static std::size_t area_bytes(int size) {
@@ -61,8 +56,9 @@ class Flags {
   void serve(const Queue& queue, std::span<const Ticket> tickets);
   void await_service(const Queue& queue, const Ticket& ticket, int server);
 
-  [[nodiscard]] std::byte* host_staging(int rank) const {
-    return on_gpu_ + rank * rank_bytes + words_per_rank * sizeof(std::uint32_t);
+  [[nodiscard]] std::byte* host_staging(int rank, const Queue& queue) const {
+    return on_gpu_ + rank * rank_bytes + words_per_rank * sizeof(std::uint32_t) +
+           (queue.capture != 0 ? host_staging_bytes : 0);
   }
   /// Raised once the team has failed: kernels then do nothing.
   [[nodiscard]] const reduce::AbortSignal* abort_on_gpu() const {
@@ -97,7 +93,7 @@ class Flags {
   static constexpr std::uint32_t words_per_rank = 4096;
   static constexpr std::uint32_t graph_tickets = (words_per_rank - first_graph_word) / 2;
   static constexpr std::size_t rank_bytes =
-      words_per_rank * sizeof(std::uint32_t) + host_staging_bytes;
+      words_per_rank * sizeof(std::uint32_t) + 2 * host_staging_bytes;
 
   static std::size_t abort_offset(int size) { return size * rank_bytes; }
   static constexpr std::uint32_t word_of(int rank, std::uint32_t index) {

@@ -24,9 +24,9 @@ Watchdog& Link::watchdog() {
   return *watchdog_;
 }
 
-std::byte* Link::staging(Device device) {
-  auto& memory = staging_[device.index()];
-  if (!memory) memory = allocate_registered(device, staging_bytes);
+std::byte* Link::staging(const Queue& queue) {
+  auto& memory = staging_[{queue.device.index(), queue.capture != 0}];
+  if (!memory) memory = allocate_registered(queue.device, staging_bytes);
   return static_cast<std::byte*>(memory.get());
 }
 
@@ -38,8 +38,10 @@ void Link::launch(const Queue& queue, const reduce::StepList& steps) {
 Offer Link::offer(const Queue& queue, const reduce::StepList& staging,
                   std::optional<Ticket> ticket) {
   chain_.enter(queue);
-  has_offered_in_graph_ |= queue.capture != 0;
-  if (deferred_ && is_staging) await_deferred(queue);
+  if (deferred_ && is_staging && queue.capture == 0) {
+    flags().await_service(queue, *deferred_, Flags::leader);
+    deferred_.reset();
+  }
   launch(queue, staging);
   if (!ticket) return {{}, chain_.leave(), {}};
   flags().offer(queue, *ticket);
@@ -58,26 +60,19 @@ device::EventHandle Link::serve(const Queue& queue, std::span<const Offer> offer
     }
   }
   if (!tickets_.empty()) flags().await_offers(queue, tickets_);
-  // A rank of this process whose call has failed may free its buffers at once.
-  team_.visit_peers([&] { launch(queue, steps); });
-  if (!tickets_.empty()) flags().serve(queue, tickets_);
-  return chain_.leave();
+  // A peer whose call has failed may take its memory back at once.
+  device::EventHandle served = nullptr;
+  team_.visit_peers([&] {
+    launch(queue, steps);
+    if (!tickets_.empty()) flags().serve(queue, tickets_);
+    served = chain_.leave();
+  });
+  return served;
 }
 
-bool Link::defer(const Offer& offer) {
-  if (has_offered_in_graph_) return false;
+void Link::defer(const Offer& offer) {
   deferred_ = offer.ticket;
   chain_.leave();
-  return true;
-}
-
-void Link::await_deferred(const Queue& queue) {
-  const Ticket ticket = *std::exchange(deferred_, std::nullopt);
-  if (queue.capture == 0) return flags().await_service(queue, ticket, Flags::leader);
-  // The watchdog sets the word if the leader never does.
-  while (is_behind(flags().word(ticket.done), ticket.value)) {
-    std::this_thread::sleep_for(std::chrono::microseconds(50));
-  }
 }
 
 void Link::collect(const Queue& queue, const Offer& offer, int server, device::EventHandle served,

@@ -46,8 +46,9 @@ class Link {
   Flags& flags();
   Watchdog& watchdog();
 
-  /// This rank's `staging_bytes` on the device.
-  std::byte* staging(Device device);
+  /// This rank's `staging_bytes` on the device. Graphs have their own, since one may be launched,
+  /// unseen, while an asynchronous call is half queued.
+  std::byte* staging(const Queue& queue);
   /// Set from a follower's staging copy until the copy back is queued. One call at a time may.
   bool is_staging = false;
 
@@ -67,11 +68,10 @@ class Link {
 
   /// In place of `collect`, for a round that only guards the staging memory: leaves the wait to
   /// whatever next writes there, so that the caller's next kernel needs no turn of its own on the
-  /// GPU. Returns false if that could be a graph, which is replayed behind the library's back.
-  bool defer(const Offer& offer);
+  /// GPU. Not for a round in a graph.
+  void defer(const Offer& offer);
 
  private:
-  void await_deferred(const Queue& queue);
   void launch(const Queue& queue, const reduce::StepList& steps);
 
   bootstrap::Team& team_;
@@ -80,10 +80,9 @@ class Link {
   std::optional<Flags> flags_;
   std::optional<Watchdog> watchdog_;
   std::shared_ptr<Mappings> mappings_;
-  std::map<int, std::shared_ptr<void>> staging_;
+  std::map<std::pair<int, bool>, std::shared_ptr<void>> staging_;
   std::vector<Ticket> tickets_;
   std::optional<Ticket> deferred_;
-  bool has_offered_in_graph_ = false;
 };
 
 }  // namespace unisono::cuda

@@ -114,8 +114,9 @@ bool Mappings::answer(int owner) {
       return hit;
     });
   }
-  if (region == everything) {
-    // The owner may not have waited for this rank's copies out of the staging memory that it lent.
+  if (region == everything || team_.has_failed()) {
+    // The owner may not have waited for this rank's work on the memory that it lent.
+    while (team_.has_failed() && team_.is_visiting()) std::this_thread::sleep_for(short_nap);
     for (const Hold& hold : recalled) {
       while (hold.use_count() > 1 && !stopping_) std::this_thread::sleep_for(short_nap);
     }

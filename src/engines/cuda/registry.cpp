@@ -93,23 +93,25 @@ void Region::lend_through(const std::shared_ptr<Lender>& lender) {
 }
 
 Region* find_region(const std::byte* data, std::size_t bytes) {
-  // A call asks several times, and the next mostly for the same region; that needs no lock.
+  // A call asks several times, and the next mostly for the same region; that needs no lock. The
+  // cache has no destructor, since calls still come from those of static objects.
   thread_local struct {
-    std::shared_ptr<Region> region;
+    Region* region = nullptr;
+    std::span<const std::byte> range;
     std::uint64_t removals = 0;
   } last;
-  const auto holds = [&](const Region& region) {
-    return data >= region.data && data + bytes <= region.data + region.bytes;
+  const auto holds = [&](std::span<const std::byte> range) {
+    return data >= range.data() && data + bytes <= range.data() + range.size();
   };
   Registry& all = registry();
   const std::uint64_t removals = all.removals;
-  if (last.region && last.removals == removals && holds(*last.region)) return last.region.get();
+  if (last.removals == removals && holds(last.range)) return last.region;
 
   const std::lock_guard lock(all.mutex);
   const auto found = all.regions.lower_bound(data);
-  if (found == all.regions.end() || !holds(*found->second)) return nullptr;
-  last = {found->second, removals};
-  return last.region.get();
+  if (found == all.regions.end() || !holds({found->first, found->second->bytes})) return nullptr;
+  last = {found->second.get(), {found->first, found->second->bytes}, removals};
+  return last.region;
 }
 
 std::shared_ptr<void> allocate_registered(Device device, std::size_t bytes) {

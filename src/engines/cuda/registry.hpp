@@ -29,7 +29,7 @@ struct Region {
   void lend_through(const std::shared_ptr<Lender>& lender);
 };
 
-/// The registered region that holds the whole range, or null; valid until this thread asks again.
+/// The registered region that holds the whole range, or null; valid until it is deregistered.
 Region* find_region(const std::byte* data, std::size_t bytes);
 
 /// Registered memory, which is deregistered and freed when dropped.

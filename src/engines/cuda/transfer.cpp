@@ -21,8 +21,9 @@ void add_copy(reduce::StepList& steps, const core::Task& task, std::size_t offse
 }  // namespace
 
 std::byte* Transfers::staging_for(const core::Task& task, std::size_t bytes) {
-  return bytes <= Flags::host_staging_bytes ? link_.flags().host_staging(link_.team().rank())
-                                            : link_.staging(task.device);
+  return bytes <= Flags::host_staging_bytes
+             ? link_.flags().host_staging(link_.team().rank(), Queue::of(task))
+             : link_.staging(Queue::of(task));
 }
 
 std::optional<PieceOffer> Transfers::offer(const core::Task& task, TransferState& state) {
@@ -61,7 +62,7 @@ device::EventHandle Transfers::serve(const core::Task& task, TransferState& stat
   const DeviceGuard guard(queue.device);
   const Offer& offer = piece.offer;
   std::byte* other_end = piece.is_in_host_staging
-                             ? link_.flags().host_staging(state.peer)
+                             ? link_.flags().host_staging(state.peer, queue)
                              : link_.mappings().borrow(state.peer, offer.memory.exposure,
                                                        offer.memory.handle, queue.device);
   steps_.clear();

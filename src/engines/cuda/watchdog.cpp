@@ -7,7 +7,16 @@
 #include "bootstrap/thread.hpp"
 
 namespace unisono::cuda {
+namespace {
+
 using bootstrap::Clock;
+
+/// As a stream compares flags, which wrap.
+bool is_behind(std::uint32_t value, std::uint32_t goal) {
+  return static_cast<std::int32_t>(value - goal) < 0;
+}
+
+}  // namespace
 
 Watchdog::Watchdog(bootstrap::Team& team, const Flags& flags)
     : team_(team),
