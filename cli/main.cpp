@@ -46,7 +46,8 @@ void add_run_command(CLI::App& app, Job& job, Words tail) {
   auto* run = app.add_subcommand("run", "Start a command as N ranks on this host");
   run->prefix_command();
   run->footer("The command follows the options: unisono run -n 4 -- python train.py");
-  run->add_option("-n,--ranks", job.size, "How many ranks to start")
+  run->add_option("-n,--ranks,--nproc-per-node,--nproc_per_node", job.size,
+                  "How many ranks to start")
       ->required()
       ->transform(without_leading_zeros)
       ->check(CLI::Range(1, max_ranks));
@@ -72,13 +73,14 @@ int execute(Words words) {
 
   CLI::App app("Collectives for CPU and CUDA buffers", "unisono");
   app.set_version_flag("--version", fmt::format("unisono {}", version()));
-  app.require_subcommand(1);
+  app.require_subcommand(0, 1);  // With a minimum, CLI11 would not name a mistyped one.
   Job job;
   add_run_command(app, job, {mark, words.end()});
   add_bench_command(app);
 
   try {
     app.parse(static_cast<int>(mark - words.begin()), words.data());
+    if (app.get_subcommands().empty()) throw CLI::RequiredError("`run` or `bench`");
   } catch (const CLI::RuntimeError& error) {
     return error.get_exit_code();
   } catch (const CLI::ParseError& error) {

@@ -51,6 +51,16 @@ class Arguments(unittest.TestCase):
         version = subprocess.check_output(["unisono", "--version"], text=True)
         self.assertRegex(version, r"^unisono \d+\.\d+\.\d+\n$")
 
+    def test_a_missing_or_mistyped_subcommand_is_named(self) -> None:
+        for words, cause in (([], "`run` or `bench`"), (["runn"], "runn")):
+            result = subprocess.run(["unisono", *words], capture_output=True, text=True)
+            self.assertEqual(result.returncode, 2)
+            self.assertIn(cause, result.stderr)
+
+    def test_the_size_may_be_given_as_to_torchrun(self) -> None:
+        result = run(*shell("--nproc-per-node 2", "echo $RANK"))
+        self.assertEqual(lines(result.stdout), ["0", "1"])
+
     def test_they_reach_the_command_as_typed(self) -> None:
         words = [b"a b", b"", b"$HOME;*", b"[a,b]", b"++", b"-n", b"--help", b"run", b"--", b"\xff"]
         for mark in (["--"], []):
