@@ -16,9 +16,7 @@ constexpr const char* refusal_key = "unisono/refusal";
 constexpr const char* no_refusal = "none";
 
 void check_rank(int rank, int size) {
-  if (size < 1 || size > max_ranks) {
-    throw InvalidArgument(fmt::format("size is {}, but must be from 1 to {}", size, max_ranks));
-  }
+  check_size(size);
   if (rank < 0 || rank >= size) {
     throw InvalidArgument(fmt::format("rank is {}, but must be from 0 to {}", rank, size - 1));
   }
@@ -62,6 +60,12 @@ std::string await_id(Store& store, const Settings& settings) {
 void refuse_several_hosts(std::string_view evidence) {
   throw InvalidArgument(fmt::format(
       "{}: all ranks must be on one host, as several hosts are not supported", evidence));
+}
+
+void check_size(int size) {
+  if (size < 1 || size > max_ranks) {
+    throw InvalidArgument(fmt::format("size is {}, but must be from 1 to {}", size, max_ranks));
+  }
 }
 
 Invitation invitation_from_id(const UniqueId& id, int rank, int size) {

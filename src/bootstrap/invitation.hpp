@@ -19,6 +19,9 @@ struct Invitation {
   std::function<void()> check_refusals{};
 };
 
+/// Refuses a number of ranks that no communicator can have.
+void check_size(int size);
+
 /// From the launcher's variables. The nth call of each process names the same communicator.
 Invitation invitation_from_env();
 Invitation invitation_from_id(const UniqueId& id, int rank, int size);

@@ -59,10 +59,7 @@ std::shared_ptr<Rank> Rank::join(const bootstrap::Invitation& invitation,
 }
 
 std::vector<std::shared_ptr<Rank>> Rank::all_in_process(int size, const Settings& settings) {
-  if (size < 1 || size > max_ranks) {
-    throw InvalidArgument(
-        fmt::format("size {} is out of range: it must be 1 to {}", size, max_ranks));
-  }
+  bootstrap::check_size(size);
   const auto arena = Arena::create();
   const auto extent =
       found_team(*arena, size, settings.piece_bytes, std::vector(size, arena->process()));
