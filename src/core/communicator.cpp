@@ -49,11 +49,9 @@ std::shared_ptr<core::Request> request_for(const std::shared_ptr<Rank>& rank, co
 
 [[gnu::noinline]] int run_transfer(const std::shared_ptr<Rank>& rank, const Call& call) {
   core::Transfer transfer;
-  core::check_call(call, rank->team().rank(), rank->team().size(), transfer.task);
+  transfer.take(call, rank->team());
   core::find_capture(transfer.task);
   if (core::has_stream_of_thread(transfer.task)) return run_as_request(rank, call, false);
-  transfer.peer = call.peer;
-  transfer.tag = call.tag;
   rank->run(transfer);
   return transfer.sends() ? -1 : transfer.peer;
 }

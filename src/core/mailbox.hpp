@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/check_call.hpp"
 #include "core/engines.hpp"
 #include "core/operation.hpp"
 
@@ -12,6 +13,13 @@ namespace unisono::core {
 /// A send or a receive.
 struct Transfer : Operation {
   Transfer() : Operation(true) {}
+
+  /// Fills a fresh transfer from a send or a receive. Throws as `check_call` does.
+  void take(const Call& call, const bootstrap::Team& team) {
+    peer = call.peer;
+    tag = call.tag;
+    check_call(call, team.rank(), team.size(), task);
+  }
 
   Task task;
   int peer = 0;  ///< For a receive from any source, the sender once it is known.

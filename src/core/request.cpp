@@ -29,10 +29,7 @@ void Request::add(const std::shared_ptr<Rank>& rank, const Call& call) {
   ++calls_;
   try {
     if (is_transfer(call)) {
-      Transfer& transfer = share.transfers.emplace_back();
-      transfer.peer = call.peer;
-      transfer.tag = call.tag;
-      check_call(call, team.rank(), team.size(), transfer.task);
+      share.transfers.emplace_back().take(call, team);
     } else {
       share.has_batch = true;
       check_call(call, team.rank(), team.size(), share.tasks);

@@ -26,9 +26,7 @@ constexpr std::int64_t charter_tag = -1;
 void transfer_charter(core::Rank& rank, CallKind kind, Charter& charter, int peer) {
   const Buffer buffer = std::span(&charter, 1);
   core::Transfer transfer;
-  core::check_call({.kind = kind, .peer = peer, .input = buffer, .output = buffer},
-                   rank.team().rank(), rank.team().size(), transfer.task);
-  transfer.peer = peer;
+  transfer.take({.kind = kind, .peer = peer, .input = buffer, .output = buffer}, rank.team());
   transfer.tag = charter_tag;
   rank.run(transfer);
 }
